@@ -1,0 +1,14 @@
+// Package all lists the adaptors that are built in.
+package all
+
+import (
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/null"
+)
+
+// Adaptors returns them in the order that help shows.
+func Adaptors() []adaptors.Adaptor {
+	return []adaptors.Adaptor{
+		null.Adaptor(),
+	}
+}

@@ -1,0 +1,168 @@
+// Package session connects to PostgreSQL with settings under which values read and write the same on any server.
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// System is the System of PostgreSQL's endpoints.
+const System = "pg"
+
+// Settings are made with set_config, which poolers pass on, and only where the server has them.
+var settings = map[string]string{
+	"client_encoding": "UTF8", "TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "iso_8601",
+	"extra_float_digits": "3", "bytea_output": "hex", "xmloption": "content", "array_nulls": "on",
+	"standard_conforming_strings": "on", "quote_all_identifiers": "off", "client_min_messages": "error", "jit": "off",
+	"statement_timeout": "0", "transaction_timeout": "0", "idle_in_transaction_session_timeout": "0", "idle_session_timeout": "0",
+	"lock_timeout": "30s", "default_transaction_isolation": "read committed",
+	// A policy that would hide rows gives an error instead.
+	"row_security": "off",
+	// Money is then spelt as hundredths, whatever its real scale.
+	"lc_monetary": "C",
+}
+
+// Config says how to reach a database.
+type Config struct{ conn *pgx.ConnConfig }
+
+// Parse reads a URL or a keyword string. What it leaves out comes from the PG variables and .pgpass.
+func Parse(address, application string) (*Config, error) {
+	conn, err := pgx.ParseConfig(address)
+	if err != nil {
+		// The library's message quotes the URL, and cannot always find the password in a malformed one.
+		reason := "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with odd characters percent-encoded"
+		if _, after, found := strings.Cut(err.Error(), "`: "); found && !strings.Contains(after, "failed to parse") {
+			reason = after
+		}
+		return nil, fault.Usage("the PostgreSQL address is not valid: %s", reason)
+	}
+	if conn.RuntimeParams["application_name"] == "" {
+		conn.RuntimeParams["application_name"] = application
+	}
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 20*time.Second)
+	// A peer that vanishes is noticed within a minute.
+	dialer := &net.Dialer{Timeout: conn.ConnectTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 20 * time.Second, Interval: 10 * time.Second, Count: 4}}
+	conn.DialFunc = dialer.DialContext
+	// Statements are rarely repeated, and a cached plan fails once a table changes.
+	conn.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
+	conn.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: time.Second}
+	}
+	return &Config{conn: conn}, nil
+}
+
+// Address is a URL for the same database, without the password.
+func (c *Config) Address() string {
+	u := url.URL{Scheme: "postgres", User: url.User(c.conn.User), Path: "/" + c.conn.Database}
+	if strings.HasPrefix(c.conn.Host, "/") {
+		u.RawQuery = url.Values{"host": {c.conn.Host}, "port": {strconv.Itoa(int(c.conn.Port))}}.Encode()
+	} else {
+		u.Host = net.JoinHostPort(c.conn.Host, strconv.Itoa(int(c.conn.Port)))
+	}
+	return u.String()
+}
+
+// Conn is a connection with our settings made.
+type Conn struct {
+	*pgx.Conn
+	// Version is as server_version_num: 180006.
+	Version int
+	// MoneyScale is how many digits of a money value follow the point, in the server's own locale.
+	MoneyScale int
+}
+
+// Connect opens a connection. extra has more settings, or other values for ours.
+func (c *Config) Connect(ctx context.Context, extra map[string]string) (*Conn, error) {
+	return c.connect(ctx, c.conn, extra)
+}
+
+// ConnectForReplication opens a connection that takes replication commands, and SQL only through the simple protocol.
+func (c *Config) ConnectForReplication(ctx context.Context, extra map[string]string) (*Conn, error) {
+	config := c.conn.Copy()
+	config.RuntimeParams["replication"] = "database"
+	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
+	return c.connect(ctx, config, extra)
+}
+
+func (c *Config) connect(ctx context.Context, config *pgx.ConnConfig, extra map[string]string) (*Conn, error) {
+	raw, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, c.explainConnect(err)
+	}
+	all := maps.Clone(settings)
+	maps.Copy(all, extra)
+	var pairs []string
+	for name, value := range all {
+		pairs = append(pairs, "("+Literal(name)+", "+Literal(value)+")")
+	}
+	// The server's statement timeout may be too short for even this.
+	results, err := raw.PgConn().Exec(ctx, `SET statement_timeout = 0;
+		SELECT pg_catalog.current_setting('server_version_num'), pg_catalog.scale(0::pg_catalog.money::numeric);
+		SELECT pg_catalog.set_config(name, value, false) FROM (VALUES `+strings.Join(pairs, ", ")+`) AS s (name, value)
+		WHERE pg_catalog.current_setting(name, true) IS NOT NULL`).ReadAll()
+	if err != nil {
+		_ = raw.Close(ctx)
+		return nil, Explain(err)
+	}
+	conn := &Conn{Conn: raw}
+	conn.Version, _ = strconv.Atoi(string(results[1].Rows[0][0]))
+	conn.MoneyScale, _ = strconv.Atoi(string(results[1].Rows[0][1]))
+	return conn, nil
+}
+
+func (c *Config) explainConnect(err error) error {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return fmt.Errorf("cannot connect to %s: %w", c.Address(), Explain(server))
+	}
+	// The library lists every attempt, with and without TLS; the last says enough.
+	lines := strings.Split(err.Error(), "\n")
+	reason := strings.TrimSpace(lines[len(lines)-1])
+	if strings.Contains(reason, "tls") || strings.Contains(reason, "TLS") {
+		if !strings.Contains(reason, "EOF") && !strings.Contains(reason, "reset") && !strings.Contains(reason, "timeout") {
+			return fault.NeedsPerson("cannot connect to %s: %s", c.Address(), reason)
+		}
+	}
+	return fault.TryAgain("cannot connect to %s: %s", c.Address(), reason)
+}
+
+// Hangup closes the connection, rolling back what is open. It is safe on nil.
+func (c *Conn) Hangup() {
+	if c != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = c.Close(ctx) // the server cleans up either way
+	}
+}
+
+// Run sends statements through the simple protocol.
+func (c *Conn) Run(ctx context.Context, statements string) error {
+	return Explain(c.PgConn().Exec(ctx, statements).Close())
+}
+
+// Endpoint identifies the database. A standby has its primary's identity.
+func (c *Conn) Endpoint(ctx context.Context) (format.Endpoint, error) {
+	e := format.Endpoint{System: System}
+	var allowed bool
+	err := c.QueryRow(ctx, `SELECT current_database(), coalesce(current_schema(), 'public'),
+		has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE')`).Scan(&e.Database, &e.Schema, &allowed)
+	if e.Server = net.JoinHostPort(c.Config().Host, strconv.Itoa(int(c.Config().Port))); err == nil && allowed {
+		err = c.QueryRow(ctx, `SELECT system_identifier::text FROM pg_catalog.pg_control_system()`).Scan(&e.Server)
+	}
+	return e, Explain(err)
+}

@@ -1,0 +1,83 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// Ident quotes a name, or a schema and a name. An empty part is left out.
+func Ident(parts ...string) string {
+	var quoted []string
+	for _, part := range parts {
+		if part != "" {
+			quoted = append(quoted, `"`+strings.ReplaceAll(part, `"`, `""`)+`"`)
+		}
+	}
+	return strings.Join(quoted, ".")
+}
+
+// Idents quotes names and joins them with commas.
+func Idents(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = Ident(name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// Literal quotes a text, whatever standard_conforming_strings says.
+func Literal(text string) string {
+	if text = strings.ReplaceAll(text, `'`, `''`); strings.Contains(text, `\`) {
+		return `E'` + strings.ReplaceAll(text, `\`, `\\`) + `'`
+	}
+	return `'` + text + `'`
+}
+
+// State returns the SQLSTATE of a server's error, or "".
+func State(err error) string {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return server.Code
+	}
+	return ""
+}
+
+// serverError prints a server's error as one plain line.
+type serverError struct{ server *pgconn.PgError }
+
+func (e serverError) Unwrap() error { return e.server }
+
+func (e serverError) Error() string {
+	text := e.server.Message
+	for _, more := range []string{e.server.Detail, e.server.Hint} {
+		if more != "" {
+			text += " (" + strings.TrimSuffix(more, ".") + ")"
+		}
+	}
+	return strings.ReplaceAll(text, "\n", " ")
+}
+
+// Explain gives an error from the driver its exit code, and a server's error its detail and hint.
+func Explain(err error) error {
+	if _, done := errors.AsType[serverError](err); done || err == nil || fault.IsQuiet(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		if pgconn.Timeout(err) || errors.Is(err, pgconn.ErrConnClosed) || fault.Code(err) == fault.CodeTryAgain {
+			return fault.TryAgain("%w", err)
+		}
+		return err
+	}
+	switch code := server.Code; {
+	// Lost connections, rollbacks, a lack of resources, shutdowns, and locks or objects that others hold.
+	case strings.HasPrefix(code, "08") && code != "08P01", strings.HasPrefix(code, "40"), code == "53200", code == "53300",
+		strings.HasPrefix(code, "57") && code != "57P04", code == "55P03", code == "55006":
+		return fault.TryAgain("%w", serverError{server})
+	}
+	return fault.NeedsPerson("%w", serverError{server})
+}

@@ -1,0 +1,131 @@
+package adaptors
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/command"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+// Writing is the ability to write.
+type Writing struct {
+	// Part has the help and the flags. Its Names are filled in from the Adaptor.
+	command.Part
+	// Open connects, and changes nothing.
+	Open func(ctx context.Context, config WriteConfig) (Writer, error)
+}
+
+// WriteConfig is what a writer was asked to do.
+type WriteConfig struct {
+	*stage.Stage
+	// Call has the adaptor's own flags.
+	Call command.Call
+	// URL is empty where the system's own habits should decide.
+	URL    string
+	Header *format.Header
+	// Careful says that refused rows will be set aside. Copy must then finish
+	// before it returns, and Copy and Apply must leave no trace when they
+	// return a Refusal: they are called again with parts of the same rows.
+	Careful bool
+}
+
+// Traits are the facts about a target that the shared code needs.
+type Traits struct {
+	Endpoint format.Endpoint
+	// Flat says that it has no schemas, so sales.orders becomes sales_orders.
+	Flat bool
+	// Transactional says that nothing of Apply shows or lasts until Commit.
+	Transactional bool
+	// Durable says that what it commits is kept. Otherwise nothing is acknowledged.
+	Durable bool
+	// UsesStdout says that it prints, so a terminal there gets no progress display.
+	UsesStdout bool
+	// FlushInterval is how long changes wait for company, unless the user says.
+	FlushInterval time.Duration
+}
+
+// Writer applies a stream to a target. Its methods are called from one goroutine.
+// After an error other than a Refusal under Careful, only Close is called.
+type Writer interface {
+	Traits() Traits
+	// Inspect fills in each table's Found, and refuses what could not be written
+	// exactly. It changes nothing. The first call has every table known at the
+	// start; later ones those that are new or changed, perhaps between two
+	// Applies of one transaction.
+	Inspect(ctx context.Context, tables []*Table) error
+	// Prepare makes the target ready for inspected tables: it creates them,
+	// follows their Alterations, and starts or picks up their copies. A table
+	// takes the place of any earlier one with the same name. After a crash it
+	// may be asked to do what it has already done.
+	Prepare(ctx context.Context, tables []*Table) error
+	// Copy takes rows of a table that is Copying. It may go on after it returns,
+	// and a later call then reports any error. It releases the batch once it is
+	// written, except under Careful.
+	Copy(ctx context.Context, t *Table, rows *format.Batch) error
+	// Copied says that all the rows of a table's copy have come. Changes to it may follow.
+	Copied(ctx context.Context, t *Table) error
+	// Apply writes changes after all rows given so far. It keeps nothing of them.
+	// whole says that they are whole source transactions; if not, they start or end within one.
+	Apply(ctx context.Context, changes []Changes, whole bool) error
+	// Commit makes everything so far durable, then or with it the Commit's own parts.
+	Commit(ctx context.Context, commit Commit) error
+	// Close drops what was not committed, with the copies of a stream that cannot resume.
+	Close() error
+}
+
+// Keeper is a Writer that keeps our records in the target.
+type Keeper interface {
+	Writer
+	// Records returns those of the header's pipeline and those of none. If
+	// another writer of that pipeline may still be committing, it waits for that.
+	Records(ctx context.Context) ([]Record, error)
+	// HasRows looks at where a prepared table's rows now go, which during a copy
+	// may be aside. In a target that is not Transactional, only a truncate may
+	// make it false again: tombstones count.
+	HasRows(ctx context.Context, t *Table) (bool, error)
+}
+
+// FrameWriter is a Writer that stores the stream itself. It gets every frame
+// but the header before the other methods do, and must not keep them.
+type FrameWriter interface {
+	Writer
+	Frame(frame format.Frame) error
+}
+
+// Changes are changes to one table, in the order of the source.
+type Changes struct {
+	Table   *Table
+	Batches []*format.Batch
+}
+
+// Commit is what becomes durable with the rows.
+type Commit struct {
+	// Publish has the tables whose copies are whole and must now show. Each stops
+	// Copying once Commit returns. Where the records cannot be stored in the
+	// same step, they come after, and publishing one copy twice must be harmless.
+	Publish []*Table
+	// Records replace those with the same Pipeline and Table. One without a
+	// Pipeline may be dropped if the target gives no right to store it.
+	Records []Record
+	// Last says that the stream is complete.
+	Last bool
+}
+
+// Record is a note that the shared code keeps in the target.
+type Record struct {
+	Pipeline, Table string
+	Value           string
+}
+
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// Refusal marks an error as the fault of some row's content, so that --rejects can set the row aside.
+func Refusal(err error) error { return refusal{err} }
+
+// IsRefusal reports whether err is a Refusal.
+func IsRefusal(err error) bool { return errors.As(err, &refusal{}) }

@@ -1,0 +1,202 @@
+// Package command parses the command lines of all the programs, which share
+// one shape: PROGRAM PART [ARGS], with flags anywhere.
+package command
+
+import (
+	"errors"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+// Version is set when a release is built.
+var Version = "0.1.0-dev"
+
+// Program is one of the binaries.
+type Program struct {
+	Name, Summary string
+	// Noun is what its first argument names: SOURCE, TARGET, OP.
+	Noun string
+	// Args spells what follows the Noun.
+	Args     string
+	Examples []string
+	// Flags are those that every part takes, beside -v, --dry-run and the flags of an emitting program.
+	Flags []cli.Flag
+	// Parts are what the first argument can name. A program without any has plain arguments.
+	Parts []Part
+	// Emits says that stdout is a stream.
+	Emits bool
+	// Chains lets the word "then" join several parts.
+	Chains bool
+}
+
+// Part is an adaptor, an operation or a subcommand.
+type Part struct {
+	// Names has the usual name first.
+	Names   []string
+	Summary string
+	// Args spells its arguments, where they differ from the program's.
+	Args string
+	// Guarantee is what "about" says of it.
+	Guarantee string
+	Examples  []string
+	Flags     []cli.Flag
+}
+
+// Call is a part with its flags and arguments.
+type Call struct {
+	// Part indexes Program.Parts.
+	Part  int
+	Args  []string
+	Flags *cli.Context
+}
+
+// errAnswered says that the command line asked for a text, which has been printed.
+var errAnswered = errors.New("answered")
+
+// softMemoryLimit makes the collector work harder before a stage outgrows its 64 MB.
+const softMemoryLimit = 44 << 20
+
+// Main runs the program and exits. run gets one Call, or with Chains at least one.
+func (p *Program) Main(run func(*stage.Stage, []Call) error) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
+	s := stage.New(p.Name)
+	calls, err := p.Parse(os.Args[1:])
+	if errors.Is(err, errAnswered) {
+		os.Exit(0)
+	}
+	if p.Emits {
+		// Even a usage error must reach the next stage, in the form that it expects.
+		s.Emit(slices.Contains(os.Args, "--text"), false)
+	}
+	if err == nil {
+		err = p.configure(s, calls)
+	}
+	if err == nil {
+		stopProfile := profile()
+		err = run(s, calls)
+		stopProfile()
+	}
+	os.Exit(s.Finish(err))
+}
+
+func (p *Program) configure(s *stage.Stage, calls []Call) error {
+	text, compress := false, false
+	for _, call := range calls {
+		s.Verbose = s.Verbose || call.Flags.Bool("verbose")
+		s.DryRun = s.DryRun || call.Flags.Bool("dry-run")
+		text = text || call.Flags.Bool("text")
+		if p.Emits && call.Flags.IsSet("compress") {
+			if compress = true; call.Flags.String("compress") != "zstd" {
+				return fault.Usage("--compress takes zstd, not %q", call.Flags.String("compress"))
+			}
+		}
+	}
+	if p.Emits {
+		if text && compress {
+			return fault.Usage("--compress is for the binary form; pipe the text form through zstd")
+		}
+		s.Emit(text, compress)
+	}
+	return nil
+}
+
+func (p *Program) sharedFlags() []cli.Flag {
+	flags := slices.Clone(p.Flags)
+	if p.Emits {
+		flags = append(flags,
+			&cli.BoolFlag{Name: "text", Usage: "print the stream as one JSON object to a line"},
+			&cli.StringFlag{Name: "compress", Usage: "compress the stream with `zstd`, for ssh and files"})
+	}
+	return append(flags,
+		&cli.BoolFlag{Name: "dry-run", Usage: "run the checks, say what would be done, and change nothing"},
+		&cli.BoolFlag{Name: "verbose", Aliases: []string{"v"}, Usage: "print a summary on stderr"},
+		&cli.BoolFlag{Name: "version", Usage: "print the version"},
+		&cli.BoolFlag{Name: "help", Aliases: []string{"h"}, Usage: "print this help"})
+}
+
+// Parse reads a command line, without the program's name.
+func (p *Program) Parse(args []string) ([]Call, error) {
+	var calls []Call
+	for {
+		call, rest, err := p.parseCall(args)
+		if err != nil {
+			return nil, err
+		}
+		if calls, args = append(calls, call), rest; rest == nil {
+			return calls, nil
+		}
+	}
+}
+
+// parseCall reads one part's words, and returns those after its "then".
+func (p *Program) parseCall(args []string) (call Call, rest []string, err error) {
+	// Until the part is known, a flag of any part may come before its name.
+	flags := p.sharedFlags()
+	for _, part := range p.Parts {
+		flags = append(flags, part.Flags...)
+	}
+	var part *Part
+	w := p.sort(args, flags)
+	if len(p.Parts) > 0 && len(w.plain) > 0 {
+		switch name := w.plain[0]; {
+		case name == "about":
+			return call, nil, p.printAbout(w.plain[1:])
+		case name == "help":
+			return p.parseCall(append(slices.Clone(w.plain[1:]), "--help"))
+		}
+		if call.Part, err = p.find(w.plain[0]); err != nil {
+			return call, nil, err
+		}
+		part = &p.Parts[call.Part]
+		flags = slices.Concat(part.Flags, p.sharedFlags())
+		if w = p.sort(args, flags); len(w.plain) > 0 {
+			w.plain = w.plain[1:]
+		}
+	}
+	if w.err != nil {
+		return call, nil, w.err
+	}
+	if call.Flags, err = parseFlags(flags, w.flags); err != nil {
+		return call, nil, err
+	}
+	switch {
+	case call.Flags.Bool("version"):
+		return call, nil, p.printVersion()
+	case call.Flags.Bool("help"):
+		return call, nil, p.printHelp(part)
+	case part == nil && len(p.Parts) > 0:
+		return call, nil, fault.Usage("name the %s: one of %s; see %s --help", p.Noun, strings.Join(p.partNames(), ", "), p.Name)
+	}
+	call.Args = w.plain
+	return call, w.rest, nil
+}
+
+func (p *Program) find(name string) (int, error) {
+	i := slices.IndexFunc(p.Parts, func(part Part) bool { return slices.Contains(part.Names, name) })
+	if i >= 0 {
+		return i, nil
+	}
+	if strings.ContainsAny(name, ":=/") {
+		// It may be a URL with a password, so it is not repeated.
+		return 0, fault.Usage("the %s comes first, as in %s %s %s: one of %s", p.Noun, p.Name, p.Noun, p.Args, strings.Join(p.partNames(), ", "))
+	}
+	return 0, fault.Usage("unknown %s %q%s", p.Noun, name, names.Nearest(name, p.partNames()))
+}
+
+func (p *Program) partNames() []string {
+	var all []string
+	for _, part := range p.Parts {
+		all = append(all, part.Names[0])
+	}
+	return all
+}

@@ -1,0 +1,74 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/trpipe/trpipe/format"
+)
+
+func answer(text string) error {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	_, _ = w.Write([]byte(text)) // Flush reports it
+	return cmp.Or(w.Flush(), errAnswered)
+}
+
+func (p *Program) printVersion() error {
+	return answer(fmt.Sprintf("%s %s (stream format %d)\n", p.Name, Version, format.Version))
+}
+
+func (p *Program) printAbout(only []string) error {
+	parts := p.Parts
+	if len(only) > 0 {
+		i, err := p.find(only[0])
+		if err != nil {
+			return err
+		}
+		parts = parts[i : i+1]
+	}
+	var entries []string
+	for _, part := range parts {
+		entries = append(entries, fmt.Sprintf("%s: %s\n%s", strings.Join(part.Names, ", "), part.Summary, indent(part.Guarantee)))
+	}
+	return answer(strings.Join(entries, "\n"))
+}
+
+func (p *Program) printHelp(part *Part) error {
+	usage, summary, examples, flags := strings.TrimSpace(p.Noun+" "+p.Args), p.Summary, p.Examples, p.sharedFlags()
+	var list strings.Builder
+	if part != nil {
+		usage, summary, examples = part.Names[0]+" "+cmp.Or(part.Args, p.Args), strings.TrimSpace(part.Summary+"\n\n"+part.Guarantee), part.Examples
+		flags = slices.Concat(part.Flags, flags)
+	} else if len(p.Parts) > 0 {
+		fmt.Fprintf(&list, "\n%s is one of these; %s %[1]s --help has its own flags:\n", p.Noun, p.Name)
+		for _, part := range p.Parts {
+			fmt.Fprintf(&list, "  %s\t%s\n", strings.Join(part.Names, ", "), part.Summary)
+		}
+	}
+	var flagLines []string
+	for _, flag := range flags {
+		if plain, ok := flag.(*cli.BoolFlag); ok {
+			plain.DisableDefaultText = true
+		}
+		spellings, meaning, _ := strings.Cut(flag.String(), "\t")
+		// The library spells a repeatable flag twice over.
+		spellings, _, _ = strings.Cut(spellings, " [ -")
+		flagLines = append(flagLines, spellings+"\t"+meaning)
+	}
+	return answer(fmt.Sprintf("Usage: %s %s [flags]\n\n%s\n%s\nExamples:\n%s\nFlags, which may go anywhere:\n%s\n"+
+		"Exit codes: 0 done, 1 needs a person, 2 usage, 75 try again.\n",
+		p.Name, usage, summary, list.String(), indent(strings.Join(examples, "\n")), indent(strings.Join(flagLines, "\n"))))
+}
+
+func indent(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "  " + strings.ReplaceAll(text, "\n", "\n  ") + "\n"
+}

@@ -1,0 +1,232 @@
+// Package feed is a reader's end of the stream: it sends frames, and learns
+// from the sidecar which checkpoints the writers have made durable.
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/sidecar"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+// Options say how the reader was started.
+type Options struct {
+	// StatePath is empty without a sidecar.
+	StatePath string
+	Writers   []string
+	// Follows says that changes follow the copy, and Endless that they do until a signal.
+	Follows, Endless bool
+}
+
+// Feed is safe for concurrent use.
+type Feed struct {
+	stage   *stage.Stage
+	options Options
+	header  format.Header
+	file    *sidecar.File
+	// piped says that a writer may be at the other end of stdout.
+	piped bool
+	// abort ends the reader's context.
+	abort context.CancelCauseFunc
+
+	mu      sync.Mutex
+	state   *sidecar.State
+	sent    []sentPoint
+	number  int64
+	started time.Time
+	// last is the point that a complete end stands for.
+	last sidecar.Point
+	// polling keeps two polls from saving their points out of order.
+	polling sync.Mutex
+	wake    chan struct{}
+}
+
+type sentPoint struct {
+	number int64
+	point  sidecar.Point
+}
+
+// Open takes the sidecar's lock, if there is one. The context ends on a signal, or when the writers have gone.
+func Open(s *stage.Stage, options Options) (*Feed, context.Context, error) {
+	ctx, abort := context.WithCancelCause(s.Stopping)
+	f := &Feed{
+		stage: s, options: options, piped: stage.IsPipe(os.Stdout), abort: abort, state: &sidecar.State{}, wake: make(chan struct{}, 1),
+		header: format.Header{Version: format.Version, Run: names.NewID(), Follows: options.Follows, DryRun: s.DryRun},
+	}
+	if options.StatePath == "" {
+		return f, ctx, nil
+	}
+	return f, ctx, f.openSidecar()
+}
+
+// Pipeline returns the pipeline's lasting id, which is empty without a sidecar.
+func (f *Feed) Pipeline() string { return f.header.Pipeline }
+
+// Sidecar returns the sidecar's path as the user gave it, for messages.
+func (f *Feed) Sidecar() string { return f.options.StatePath }
+
+// Durable returns the latest point that every writer has, and that the sidecar
+// holds: where this run starts, and up to where the source may let go.
+func (f *Feed) Durable() sidecar.Point {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state.Point
+}
+
+// Resyncs returns the requests that come after a point.
+func (f *Feed) Resyncs(p sidecar.Point) []sidecar.Resync {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state.Pending(p)
+}
+
+// Start refuses a source other than the sidecar's, and sends the header. address reaches the source, without a password.
+func (f *Feed) Start(source format.Endpoint, address string) error {
+	f.header.Source = source
+	if f.options.StatePath != "" {
+		if err := f.claimSidecar(source, address); err != nil {
+			return err
+		}
+	}
+	if err := f.stage.Out.Send(&f.header); err != nil {
+		return err
+	}
+	f.started = time.Now()
+	go f.beat()
+	if f.recording() {
+		go f.watch()
+	}
+	return nil
+}
+
+func (f *Feed) recording() bool { return f.options.StatePath != "" && !f.stage.DryRun }
+
+func (f *Feed) beat() {
+	for now := range time.Tick(time.Second) {
+		if err := f.stage.Out.Send(&format.Heartbeat{Time: now.UnixMicro()}); err != nil {
+			f.abort(err)
+			return
+		}
+	}
+}
+
+// Schema describes tables. It must come before their rows, and again when they change.
+func (f *Feed) Schema(tables ...*format.Table) error {
+	for _, t := range tables {
+		if err := t.Validate(); err != nil {
+			return err
+		}
+		if f.stage.DryRun {
+			f.stage.Note("would %s", describe(t, f.options.Follows))
+		}
+	}
+	return f.stage.Out.Send(&format.Schema{Tables: tables})
+}
+
+func describe(t *format.Table, follows bool) string {
+	switch {
+	case t.Copy == nil && follows:
+		return fmt.Sprintf("follow %s", t)
+	case follows:
+		return fmt.Sprintf("copy %s (about %s), then follow it", t, stage.Count(t.Rows, "row"))
+	case t.Rows == 0:
+		return fmt.Sprintf("read %s", t)
+	}
+	return fmt.Sprintf("read %s (about %s)", t, stage.Count(t.Rows, "row"))
+}
+
+// Batch sends rows. The caller may reuse the batch at once.
+func (f *Feed) Batch(b *format.Batch) error {
+	if b.Rows == 0 {
+		return nil
+	}
+	return f.stage.Out.Send(b)
+}
+
+// TableDone says that all the rows of a table's copy have been sent.
+func (f *Feed) TableDone(t *format.Table) error {
+	return f.stage.Out.Send(&format.TableDone{Table: t.String()})
+}
+
+// Consistent says that every copy is done and shows the same moment as the other tables.
+func (f *Feed) Consistent() error { return f.stage.Out.Send(&format.Consistent{}) }
+
+// Checkpoint says that a run may start from p once everything sent so far is durable. It falls between transactions.
+func (f *Feed) Checkpoint(p sidecar.Point) error {
+	f.Finished(p)
+	return f.stage.Out.Send(&format.Checkpoint{Number: f.await(), Position: p.Position})
+}
+
+// Finished sets the point that a complete end stands for, where it is not the last checkpoint's.
+func (f *Feed) Finished(p sidecar.Point) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.last = p
+}
+
+// await numbers the last point, and keeps it until the writers reach it.
+func (f *Feed) await() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.number++
+	if !f.recording() {
+		return f.number
+	}
+	// While no acknowledgement comes, keeping every other point only makes a restart a little earlier.
+	if len(f.sent) >= 4096 {
+		i := 0
+		f.sent = slices.DeleteFunc(f.sent, func(sentPoint) bool { i++; return i%2 == 1 })
+	}
+	if f.sent = append(f.sent, sentPoint{f.number, f.last}); len(f.sent) == 1 {
+		select {
+		case f.wake <- struct{}{}:
+		default:
+		}
+	}
+	return f.number
+}
+
+// Finish ends the stream, given how the adaptor's Run ended, and waits for the writers.
+func (f *Feed) Finish(ctx context.Context, err error) error {
+	stopped := false
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+		if stopped = f.stage.Stopping.Err() != nil || errors.Is(err, errNoWriter); stopped {
+			err = nil
+		}
+	}
+	if err == nil && f.started.IsZero() {
+		if stopped && f.options.Endless {
+			err = f.stage.Out.Send(&f.header)
+			f.options.StatePath = ""
+		} else {
+			return fault.TryAgain("stopped before anything was read")
+		}
+	}
+	if err == nil {
+		end := &format.End{Complete: !stopped}
+		if end.Complete {
+			end.Number = f.await()
+		}
+		err = f.stage.Out.Send(end)
+	}
+	if f.recording() && !f.started.IsZero() {
+		err = f.settle(err)
+	}
+	if err == nil && stopped && !f.options.Follows {
+		if f.piped {
+			return fault.Quiet(fault.CodeTryAgain) // the writer says so
+		}
+		return fault.TryAgain("stopped before the copy was complete")
+	}
+	return err
+}

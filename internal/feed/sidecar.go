@@ -1,0 +1,240 @@
+package feed
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/sidecar"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+// attachTime is how long a writer has to attach, from the header on.
+const attachTime = 5 * time.Second
+
+// errNoWriter stops a tail that would otherwise hold the source's log for nobody.
+var errNoWriter = errors.New("no writer attached")
+
+func (f *Feed) openSidecar() (err error) {
+	if f.stage.DryRun {
+		f.file = &sidecar.File{Path: f.options.StatePath}
+	} else if err := f.lockSidecar(); err != nil {
+		return err
+	}
+	f.state, err = f.file.Read()
+	if errors.Is(err, fs.ErrNotExist) {
+		f.state, err = &sidecar.State{Version: sidecar.Version, Pipeline: names.NewID(), Command: f.stage.Name}, nil
+	}
+	if err != nil {
+		return err
+	}
+	if f.state.Command != f.stage.Name {
+		return fmt.Errorf("sidecar %s belongs to %s: give %s a file of its own", f.file.Path, f.state.Command, f.stage.Name)
+	}
+	f.header.Pipeline, f.last = f.state.Pipeline, f.state.Point
+	return nil
+}
+
+func (f *Feed) lockSidecar() (err error) {
+	if f.file, err = sidecar.Open(f.options.StatePath, true); err != nil {
+		return err
+	}
+	if err := f.file.HoldAsReader(); err != nil {
+		return err
+	}
+	// The writer of a reader that was killed may still be finishing.
+	for deadline := time.Now().Add(attachTime); f.file.AnyWriterAlive(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fault.TryAgain("sidecar %s is in use by the writer of an earlier run", f.file.Path)
+		}
+	}
+	return nil
+}
+
+func (f *Feed) claimSidecar(source format.Endpoint, address string) (err error) {
+	claim := func(s *sidecar.State) error {
+		// Until something is held or acknowledged, a mistyped address ties nothing.
+		untied := s.StartsAfresh() || s.Point.Holding == nil && len(s.Point.Tables) == 0
+		if was := s.Source; !untied && (was.System != source.System || was.Server != source.Server || was.Database != source.Database) {
+			return fmt.Errorf("sidecar %s is for %s, and this is %s: point the reader at that source, use another --state, or copy everything again after tr-state resync %[1]s",
+				f.file.Path, was, source)
+		}
+		if !untied {
+			// Tables must keep their names in the target, whatever becomes of the role's search path.
+			source.Schema = s.Source.Schema
+		}
+		writers := make([]sidecar.Writer, len(f.options.Writers))
+		for i, name := range f.options.Writers {
+			writers[i].Name = name
+			if known := s.Writer(name); known >= 0 && !untied {
+				writers[i].Binding = s.Writers[known].Binding
+			} else if known < 0 && !untied && !s.Point.AsOf.IsZero() {
+				return fmt.Errorf("sidecar %s has no writer %q, which would miss all that came before: copy everything again after tr-state resync %[1]s", f.file.Path, name)
+			}
+		}
+		s.Source, s.Address, s.Run, s.Writers = source, address, f.header.Run, writers
+		return nil
+	}
+	if f.stage.DryRun {
+		err = claim(f.state)
+	} else {
+		f.header.Sidecar = f.file.Path
+		f.state, err = f.file.Update(f.state, claim)
+	}
+	if err != nil {
+		return err
+	}
+	f.header.Source, f.header.Start = source, f.state.Point.Position
+	for _, w := range f.state.Writers {
+		f.header.Writers = append(f.header.Writers, w.Binding)
+	}
+	return nil
+}
+
+// Save makes p the point to start from at once, with no word from the writers.
+// It is for what must be on record before the source is touched, and for a
+// start from scratch. Checkpoints sent before it no longer count.
+func (f *Feed) Save(p sidecar.Point) error {
+	f.polling.Lock()
+	defer f.polling.Unlock()
+	f.mu.Lock()
+	f.sent, f.last = nil, p
+	f.mu.Unlock()
+	if !f.recording() {
+		return nil
+	}
+	return f.store(p)
+}
+
+func (f *Feed) store(p sidecar.Point) error {
+	state, err := f.file.Update(nil, func(s *sidecar.State) error {
+		s.Point, s.Resyncs = p, s.Pending(p)
+		return nil
+	})
+	if err == nil {
+		f.mu.Lock()
+		f.state = state
+		f.mu.Unlock()
+	}
+	return err
+}
+
+// watch polls the sidecar: often while checkpoints are out, else just enough to notice requests and deaths.
+func (f *Feed) watch() {
+	for {
+		p, err := f.poll()
+		switch {
+		case err != nil:
+		case p.dead != nil:
+			err = p.dead
+		case f.options.Endless && len(p.silent) == len(f.options.Writers) && time.Since(f.started) > 2*attachTime:
+			err = errNoWriter
+		}
+		if err != nil {
+			f.abort(err)
+			return
+		}
+		if p.settled || p.observed {
+			select {
+			case <-f.wake:
+			case <-time.After(750 * time.Millisecond):
+			}
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+}
+
+// progress is what one look at the sidecar shows.
+type progress struct {
+	// settled says that no checkpoint is out.
+	settled bool
+	// silent names the writers that have not attached, and observed says that one never acknowledges.
+	silent   []string
+	observed bool
+	// busy says that some writer may yet acknowledge, and dead why one never will.
+	busy bool
+	dead error
+}
+
+// poll saves the latest point that every writer has reached.
+func (f *Feed) poll() (p progress, err error) {
+	f.polling.Lock()
+	defer f.polling.Unlock()
+	// A writer acknowledges and then exits, so a death counts only if it was seen before the file was read.
+	alive := make([]bool, len(f.options.Writers))
+	f.mu.Lock()
+	for i, w := range f.state.Writers {
+		alive[i] = !w.Attached || f.file.WriterAlive(i)
+	}
+	f.mu.Unlock()
+	state, err := f.file.Read()
+	if err == nil && (state.Run != f.header.Run || len(state.Writers) != len(alive)) {
+		err = fmt.Errorf("sidecar %s was replaced during the run", f.file.Path)
+	}
+	if err != nil {
+		return p, err
+	}
+	f.mu.Lock()
+	f.state = state
+	reached, _ := slices.BinarySearchFunc(f.sent, state.Acknowledged()+1, func(s sentPoint, n int64) int { return int(s.number - n) })
+	covered := slices.Clone(f.sent[max(reached-1, 0):reached])
+	f.sent = slices.Delete(f.sent, 0, reached)
+	p.settled = len(f.sent) == 0
+	number := f.number
+	f.mu.Unlock()
+	for i, w := range state.Writers {
+		switch {
+		case !w.Attached:
+			p.silent = append(p.silent, w.Name)
+		case w.Observer:
+			p.observed = true
+		case w.Exit != 0:
+			p.dead = fault.Quiet(w.Exit)
+		case !alive[i]:
+			p.dead = fault.TryAgain("writer %q ended before the stream was durable; the same command goes on from the last checkpoint", w.Name)
+		case w.Acknowledged < number:
+			p.busy = true
+		}
+	}
+	if len(covered) > 0 {
+		err = f.store(covered[0].point)
+	}
+	return p, err
+}
+
+// settle waits for the last checkpoint. outcome is how the stream ended.
+func (f *Feed) settle(outcome error) error {
+	closed := errors.Is(outcome, stage.ErrOutputClosed)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		p, err := f.poll()
+		switch {
+		case outcome != nil && !closed:
+			return outcome
+		case err != nil:
+			return err
+		case p.settled && !closed:
+			return nil
+		case p.dead != nil:
+			return p.dead
+		case closed && pause < 50*time.Millisecond:
+			time.Sleep(pause) // the writer may be about to say why
+		case closed && len(p.silent) < len(f.options.Writers) && !p.observed:
+			return fault.TryAgain("the next stage ended before the stream did; the same command goes on from the last checkpoint")
+		case closed:
+			return outcome
+		case p.busy || len(p.silent) > 0 && f.piped && time.Since(f.started) < attachTime:
+			time.Sleep(pause)
+		case len(p.silent) > 0 && len(p.silent) < len(f.options.Writers):
+			return fault.TryAgain("nothing was checkpointed: no writer named %s attached", strings.Join(p.silent, " or "))
+		default:
+			f.stage.Warn("nothing was checkpointed, as no writer that keeps rows attached to %s; the next run starts where this one did", f.file.Path)
+			return nil
+		}
+	}
+}

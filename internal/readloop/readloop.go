@@ -1,0 +1,110 @@
+// Package readloop is tr-read and tr-tail, around any source.
+package readloop
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/internal/command"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/feed"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/sidecar"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+func sharedFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "table", Aliases: []string{"t"}, Usage: "read the tables that match `GLOB`; repeatable (default: every user table)"},
+		&cli.StringSliceFlag{Name: "exclude", Usage: "leave out the tables that match `GLOB`; repeatable"},
+		&cli.StringSliceFlag{Name: "where", Usage: "read only the rows that meet `[TABLE:]CONDITION`; repeatable"},
+		&cli.StringSliceFlag{Name: "columns", Usage: "read only the columns in `[TABLE:]A,B`, which may be globs; repeatable"},
+		&cli.IntFlag{Name: "jobs", Aliases: []string{"j"}, Value: min(max(runtime.GOMAXPROCS(0), 2), 4), Usage: "copy `N` ranges at once"},
+		&cli.StringFlag{Name: "state", EnvVars: []string{"TR_STATE"}, Usage: "keep checkpoints in the sidecar `FILE`, and resume from it"},
+		&cli.StringFlag{Name: "writers", Value: sidecar.DefaultWriter, Usage: "wait for the writers named `A,B`, after a tee"},
+	}
+}
+
+// Read is tr-read.
+func Read(all []adaptors.Adaptor) {
+	run(&command.Program{
+		Name:    "tr-read",
+		Summary: "Reads tables, a query or files once, and prints them as a stream.\nWithout a URL it uses TR_SOURCE, then the system's own habits.",
+		Examples: []string{
+			"tr-read pg | tr-map mask | tr-write ch",
+			"tr-read pg -t orders --where 'amount > 100' | tr-write file orders.jsonl",
+			"tr-read file orders.jsonl --text",
+		},
+		Flags: sharedFlags(),
+	}, all, false)
+}
+
+// Tail is tr-tail.
+func Tail(all []adaptors.Adaptor) {
+	run(&command.Program{
+		Name:    "tr-tail",
+		Summary: "Copies tables, then follows their changes, and prints both as a stream.\nWithout a URL it uses TR_SOURCE, then the system's own habits.",
+		Examples: []string{
+			"tr-tail pg --state shop.state | tr-map mask email | tr-write ch",
+			"tr-tail pg --state shop.state --once | tr-write pg",
+			"tr-tail pg -t orders --no-snapshot --text",
+		},
+		Flags: append(sharedFlags(),
+			&cli.BoolFlag{Name: "no-snapshot", Usage: "skip the first copy, and follow from now"},
+			&cli.BoolFlag{Name: "once", Usage: "end after catching up with the source as it was at the start"}),
+	}, all, true)
+}
+
+func run(p *command.Program, all []adaptors.Adaptor, follows bool) {
+	p.Noun, p.Args, p.Emits = "SOURCE", "[URL]", true
+	var sources []*adaptors.Reading
+	for _, a := range all {
+		source := a.Read
+		if follows {
+			source = a.Tail
+		}
+		if source != nil {
+			source.Names = a.Names
+			sources, p.Parts = append(sources, source), append(p.Parts, source.Part)
+		}
+	}
+	p.Main(func(s *stage.Stage, calls []command.Call) error {
+		config, options, err := configure(s, calls[0], follows)
+		if err != nil {
+			return err
+		}
+		out, ctx, err := feed.Open(s, options)
+		if err != nil {
+			return err
+		}
+		return out.Finish(ctx, sources[calls[0].Part].Run(ctx, config, out))
+	})
+}
+
+func configure(s *stage.Stage, call command.Call, follows bool) (config adaptors.ReadConfig, options feed.Options, err error) {
+	flags := call.Flags
+	config = adaptors.ReadConfig{
+		Stage: s, Call: call, Jobs: flags.Int("jobs"), NoSnapshot: flags.Bool("no-snapshot"), Once: flags.Bool("once"),
+		Selection: names.Selection{
+			Tables: flags.StringSlice("table"), Exclude: flags.StringSlice("exclude"),
+			Where: call.Option("where"), Columns: call.Option("columns"),
+		},
+	}
+	options = feed.Options{StatePath: flags.String("state"), Writers: names.List(flags.String("writers")), Follows: follows, Endless: follows && !config.Once}
+	switch distinct := slices.Compact(slices.Sorted(slices.Values(options.Writers))); {
+	case config.Jobs < 1 || config.Jobs > 64:
+		err = fault.Usage("--jobs takes a number from 1 to 64")
+	case flags.IsSet("state") && options.StatePath == "":
+		err = fault.Usage("--state is empty; is a shell variable unset?")
+	case len(distinct) == 0 || len(distinct) != len(options.Writers):
+		err = fault.Usage("--writers takes different names, with commas between them")
+	case flags.IsSet("writers") && options.StatePath == "":
+		err = fault.Usage("--writers needs --state")
+	default:
+		config.URL, err = call.URL("TR_SOURCE")
+	}
+	return config, options, err
+}

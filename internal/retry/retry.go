@@ -1,0 +1,57 @@
+// Package retry repeats work that failed for a passing reason.
+package retry
+
+import (
+	"context"
+	"time"
+
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// Backoff paces attempts, and gives up once they have failed for too long.
+type Backoff struct {
+	// Patience is how long to keep trying after the first failure.
+	Patience time.Duration
+	// Warn is told of the first failure of each outage.
+	Warn func(message string, args ...any)
+
+	since time.Time
+	pause time.Duration
+}
+
+// Reset notes a success.
+func (b *Backoff) Reset() { b.since = time.Time{} }
+
+// Wait pauses before another attempt. It returns err instead if none is due.
+func (b *Backoff) Wait(ctx context.Context, err error) error {
+	if !fault.Passing(err) || ctx.Err() != nil {
+		return err
+	}
+	if b.since.IsZero() {
+		b.since, b.pause = time.Now(), 100*time.Millisecond
+		b.Warn("%v; trying again for up to %v", err, b.Patience)
+	}
+	if time.Since(b.since) > b.Patience {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return err
+	case <-time.After(b.pause):
+		b.pause = min(2*b.pause, 5*time.Second)
+		return nil
+	}
+}
+
+// Do calls attempt until it succeeds or Wait gives up.
+func (b Backoff) Do(ctx context.Context, attempt func() error) error {
+	for {
+		err := attempt()
+		if err == nil {
+			return nil
+		}
+		if err := b.Wait(ctx, err); err != nil {
+			return err
+		}
+	}
+}

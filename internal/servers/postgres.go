@@ -1,0 +1,59 @@
+package servers
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Postgres is a PostgreSQL server that trusts every role. Its superuser is postgres.
+type Postgres struct {
+	*Process
+	// Bin is the folder of its programs.
+	Bin string
+}
+
+// NewPostgres readies a server of kind pg or pg15, with settings such as fsync=off. Start runs it.
+func NewPostgres(kind string, settings ...string) (*Postgres, error) {
+	process, err := newProcess(kind)
+	if err != nil {
+		return nil, err
+	}
+	s := &Postgres{Process: process}
+	if s.Bin, err = output(script("bin", kind)); err != nil {
+		return nil, err
+	}
+	for _, setting := range settings {
+		s.args = append(s.args, "-c", setting)
+	}
+	s.ready = func() error {
+		_, err := s.SQL(s.URL("postgres", "postgres"), "SELECT 1")
+		return err
+	}
+	return s, nil
+}
+
+// URL reaches a database as a role.
+func (s *Postgres) URL(role, database string) string {
+	return fmt.Sprintf("postgres://%s@127.0.0.1:%d/%s", role, s.Port, database)
+}
+
+// SQL runs statements through psql. It returns the rows one to a line, with | between values and \N for NULL.
+func (s *Postgres) SQL(url, statements string, psqlFlags ...string) (string, error) {
+	flags := []string{"-XqAt", "-v", "ON_ERROR_STOP=1", "-P", `null=\N`, "-d", url}
+	cmd := exec.Command(filepath.Join(s.Bin, "psql"), append(flags, psqlFlags...)...)
+	cmd.Stdin = strings.NewReader(statements)
+	cmd.Env = append(CleanEnviron(), "PGCLIENTENCODING=UTF8", "PGTZ=UTC", "PGDATESTYLE=ISO, MDY")
+	return output(cmd)
+}
+
+// CleanEnviron is our environment without the variables that could point a command at someone's real database.
+func CleanEnviron() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "PG") || strings.HasPrefix(entry, "CLICKHOUSE_") ||
+			strings.HasPrefix(entry, "TR_") && !strings.HasPrefix(entry, "TR_PROFILE=")
+	})
+}

@@ -1,0 +1,45 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// Report is what a writer has to tell the reader. Across ssh it travels as a line of JSON.
+type Report struct {
+	Run string `json:"run"`
+	format.Binding
+	Observer     bool  `json:"observer,omitempty"`
+	Acknowledged int64 `json:"acknowledged,omitempty"`
+	Exit         int   `json:"exit,omitempty"`
+}
+
+// ErrNotRunning says that the run that a report is for is not the one that holds the sidecar.
+var ErrNotRunning = errors.New("the reader of that run is no longer running")
+
+// Record stores a report, and holds the writer's lock from then on.
+func (f *File) Record(r Report) error {
+	_, err := f.Update(nil, func(s *State) error {
+		if s.Run != r.Run || !f.ReaderAlive() {
+			return ErrNotRunning
+		}
+		i := s.Writer(r.Name)
+		if i < 0 {
+			return fmt.Errorf("sidecar %s has no writer named %q", f.Path, r.Name)
+		}
+		taken, err := f.hold(firstWriterByte + i)
+		if err == nil && !taken {
+			err = fault.Usage("another writer named %q is attached to %s: give the reader --writers a,b and each writer its --name", r.Name, f.Path)
+		}
+		w := &s.Writers[i]
+		w.Attached, w.Observer, w.Acknowledged, w.Exit = true, r.Observer, max(w.Acknowledged, r.Acknowledged), r.Exit
+		if r.Target != "" {
+			w.Binding = r.Binding
+		}
+		return err
+	})
+	return err
+}

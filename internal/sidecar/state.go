@@ -1,0 +1,117 @@
+// Package sidecar is the file through which writers acknowledge to a reader,
+// and from which the reader resumes. docs/sidecar.md describes it.
+package sidecar
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/trpipe/trpipe/format"
+)
+
+// Version is the sidecar's format version.
+const Version = 1
+
+// DefaultWriter is the name of the writer where there is one.
+const DefaultWriter = "main"
+
+// State is the file's content.
+type State struct {
+	Version  int    `json:"trpipe_sidecar"`
+	Pipeline string `json:"pipeline"`
+	// Command is tr-read or tr-tail.
+	Command string          `json:"command"`
+	Source  format.Endpoint `json:"source"`
+	// Address reaches the source, given a password from elsewhere.
+	Address string `json:"address,omitempty"`
+	// Run is the id of the reader's latest run.
+	Run     string   `json:"run,omitempty"`
+	Writers []Writer `json:"writers"`
+	// Resyncs are requests that the reader has not yet made part of Point.
+	Resyncs []Resync `json:"resyncs,omitempty"`
+	// Point is where the next run starts.
+	Point Point `json:"point"`
+}
+
+// Writer is one writer's part of the file.
+type Writer struct {
+	format.Binding
+	// The rest is about the latest run.
+
+	Attached bool `json:"attached,omitempty"`
+	// Observer says that it will never acknowledge: its target keeps nothing.
+	Observer     bool  `json:"observer,omitempty"`
+	Acknowledged int64 `json:"acknowledged,omitempty"`
+	// Exit is the code of a writer that failed and said why.
+	Exit int `json:"exit,omitempty"`
+}
+
+// Resync asks for a table to be copied again. An empty Table means all, from a fresh start in the log.
+type Resync struct {
+	Number int    `json:"number"`
+	Table  string `json:"table,omitempty"`
+}
+
+// Point is all that a reader needs to go on from a checkpoint.
+type Point struct {
+	// Position is that of the last change.
+	Position format.Position `json:"position"`
+	// Token is the source's own place in its log, which also moves while no change comes.
+	Token string `json:"token,omitempty"`
+	// AsOf is the time up to which everything on the source is covered.
+	AsOf time.Time `json:"as_of,omitzero"`
+	// Holding is what the adaptor keeps on the source, such as a slot.
+	Holding json.RawMessage `json:"holding,omitempty"`
+	// Resyncs is the number of the last request taken in.
+	Resyncs int `json:"resyncs,omitempty"`
+	// Tables is keyed by qualified name. Once in a checkpoint, it is replaced rather than changed.
+	Tables map[string]Table `json:"tables,omitempty"`
+}
+
+// Phase is how far a table has come.
+type Phase string
+
+// The phases.
+const (
+	Waiting   Phase = "waiting"   // no row is known to be in the target
+	Copying   Phase = "copying"   // the rows up to After are
+	Copied    Phase = "copied"    // all are, and other tables are still being copied
+	Following Phase = "following" // only changes come
+	Skipped   Phase = "skipped"   // it cannot be followed, for Reason
+)
+
+// Table is one table's progress.
+type Table struct {
+	Phase Phase  `json:"phase"`
+	Copy  string `json:"copy,omitempty"`
+	// After is the key up to which rows have been copied, as the source spells it.
+	After  []string `json:"after,omitempty"`
+	Reason string   `json:"reason,omitempty"`
+	// Shape is what the adaptor remembers of the table, to notice changes to it.
+	Shape json.RawMessage `json:"shape,omitempty"`
+}
+
+// Writer returns the index of the named writer, or -1.
+func (s *State) Writer(name string) int {
+	return slices.IndexFunc(s.Writers, func(w Writer) bool { return w.Name == name })
+}
+
+// Acknowledged returns the last checkpoint of the run that every writer has.
+func (s *State) Acknowledged() int64 {
+	slowest := s.Writers[0].Acknowledged
+	for _, w := range s.Writers {
+		slowest = min(slowest, w.Acknowledged)
+	}
+	return slowest
+}
+
+// Pending returns the requests that come after a point.
+func (s *State) Pending(p Point) []Resync {
+	return slices.DeleteFunc(slices.Clone(s.Resyncs), func(r Resync) bool { return r.Number <= p.Resyncs })
+}
+
+// StartsAfresh reports whether a resync of everything is pending.
+func (s *State) StartsAfresh() bool {
+	return slices.ContainsFunc(s.Pending(s.Point), func(r Resync) bool { return r.Table == "" })
+}

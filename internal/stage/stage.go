@@ -1,0 +1,125 @@
+// Package stage is one process's place in a pipeline: its input and output,
+// its signals, and what it says on stderr.
+package stage
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+const (
+	// DrainTime is how long after a signal a stage waits for its input to end.
+	DrainTime = 10 * time.Second
+	// stopDeadline is how long after a signal a stage may take in all.
+	stopDeadline = 30 * time.Second
+)
+
+// Stage is what every command works with.
+type Stage struct {
+	Name    string
+	Verbose bool
+	DryRun  bool
+	// Stopping is cancelled by the first SIGINT or SIGTERM.
+	Stopping context.Context
+	// Out is the stream on stdout. It is nil in a command that emits none.
+	Out *Output
+	// Progress counts rows by table.
+	Progress *Progress
+
+	stderr sync.Mutex
+}
+
+// New starts a stage, and takes over the process's signals.
+func New(name string) *Stage {
+	stopping, stop := context.WithCancel(context.Background())
+	s := &Stage{Name: name, Stopping: stopping}
+	s.Progress = newProgress(&s.stderr)
+	// Catching SIGPIPE turns a closed stdout into an error.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		<-signals
+		stop()
+		// Supervisors often signal a process and then its group, which is one request.
+		time.Sleep(100 * time.Millisecond)
+		for len(signals) > 0 {
+			<-signals
+		}
+		select {
+		case <-signals:
+			s.say("aborted")
+		case <-time.After(stopDeadline):
+			s.say("aborted: not finished %v after the signal", stopDeadline)
+		}
+		os.Exit(fault.CodeTryAgain)
+	}()
+	return s
+}
+
+// Warn tells of something that the user should know, though the run goes on.
+func (s *Stage) Warn(message string, args ...any) { s.say("warning: "+message, args...) }
+
+// Note tells what the stage does or would do, under -v and --dry-run.
+func (s *Stage) Note(message string, args ...any) {
+	if s.Verbose || s.DryRun {
+		s.say(message, args...)
+	}
+}
+
+func (s *Stage) say(message string, args ...any) {
+	s.stderr.Lock()
+	defer s.stderr.Unlock()
+	s.Progress.erase()
+	// Names and values come from outside, and must not drive the terminal.
+	text := strings.Map(func(r rune) rune {
+		if r < ' ' && r != '\n' && r != '\t' {
+			return '?'
+		}
+		return r
+	}, fmt.Sprintf(message, args...))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", s.Name, text)
+}
+
+// Finish reports how the command ended, here and downstream, and returns its exit code.
+func (s *Stage) Finish(err error) int {
+	s.Progress.stop()
+	code := fault.Code(err)
+	if err != nil && !fault.IsQuiet(err) {
+		s.say("%v", err)
+	}
+	if s.Verbose && !s.DryRun && code == 0 {
+		for _, line := range s.Progress.summary() {
+			s.say("%s", line)
+		}
+	}
+	if code != 0 && s.Out != nil && !IsTerminal(os.Stdout) {
+		// Nothing more can be done if the pipe is gone too.
+		_ = s.Out.Send(&format.Failure{Code: code, Stage: s.Name})
+	}
+	return code
+}
+
+// IsTerminal reports whether a person is at the other end of f.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// IsPipe reports whether another process may be at the other end of f.
+func IsPipe(f *os.File) bool {
+	var info unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &info) != nil {
+		return false
+	}
+	return info.Mode&unix.S_IFMT == unix.S_IFIFO || info.Mode&unix.S_IFMT == unix.S_IFSOCK
+}

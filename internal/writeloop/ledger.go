@@ -1,0 +1,106 @@
+package writeloop
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/format"
+)
+
+const ledgerVersion = 1
+
+// record is the value of an adaptors.Record. Which fields it uses depends on its key.
+type record struct {
+	Version int `json:"version"`
+
+	// With a pipeline and no table: the last change that the target has.
+	Position format.Position `json:"position,omitzero"`
+
+	// With a table and no pipeline: where all of its rows came from. Both are empty once they are mixed.
+	Origin   string `json:"origin,omitempty"`
+	Pipeline string `json:"pipeline,omitempty"`
+
+	// With both: how far the pipeline has come with the table.
+	Copy      string            `json:"copy,omitempty"`
+	Replacing bool              `json:"replacing,omitempty"`
+	Published bool              `json:"published,omitempty"`
+	Filled    bool              `json:"filled,omitempty"`
+	Fields    []format.Field    `json:"columns,omitempty"`
+	Notes     map[string]string `json:"notes,omitempty"`
+}
+
+type recordKey struct{ pipeline, table string }
+
+// ledger is our records in the target. For a target that keeps none, it lasts one run.
+type ledger struct {
+	pipeline string
+	stored   map[recordKey]string
+	unsaved  []adaptors.Record
+}
+
+func openLedger(ctx context.Context, keeper adaptors.Keeper, pipeline string) (*ledger, error) {
+	l := &ledger{pipeline: pipeline, stored: map[recordKey]string{}}
+	if keeper == nil {
+		return l, nil
+	}
+	records, err := keeper.Records(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range records {
+		var value record
+		if err := json.Unmarshal([]byte(r.Value), &value); err != nil {
+			return nil, fmt.Errorf("the target's record of table %q is damaged: %w", r.Table, err)
+		}
+		if value.Version > ledgerVersion {
+			return nil, fmt.Errorf("the target's records have format version %d, and this release reads up to %d", value.Version, ledgerVersion)
+		}
+		l.stored[recordKey{r.Pipeline, r.Table}] = r.Value
+	}
+	return l, nil
+}
+
+// get returns a record, whose Version is 0 if there is none.
+func (l *ledger) get(pipeline, table string) (r record) {
+	_ = json.Unmarshal([]byte(l.stored[recordKey{pipeline, table}]), &r) // checked when it was stored
+	return r
+}
+
+func (l *ledger) put(pipeline, table string, r record) {
+	r.Version = ledgerVersion
+	value, _ := json.Marshal(r) // plain data
+	if key := (recordKey{pipeline, table}); l.stored[key] != string(value) {
+		l.stored[key] = string(value)
+		l.unsaved = append(l.unsaved, adaptors.Record{Pipeline: pipeline, Table: table, Value: string(value)})
+	}
+}
+
+// own and putOwn are for the pipeline's records, which a stream without a pipeline does not have.
+func (l *ledger) own(table string) record {
+	if l.pipeline == "" {
+		return record{}
+	}
+	return l.get(l.pipeline, table)
+}
+
+func (l *ledger) putOwn(table string, r record) {
+	if l.pipeline != "" {
+		l.put(l.pipeline, table, r)
+	}
+}
+
+// take returns the records that changed since it was last called, each once.
+func (l *ledger) take() []adaptors.Record {
+	var latest []adaptors.Record
+	taken := map[recordKey]bool{}
+	for _, r := range l.unsaved {
+		if key := (recordKey{r.Pipeline, r.Table}); !taken[key] {
+			taken[key], r.Value = true, l.stored[key]
+			latest = append(latest, r)
+		}
+	}
+	l.unsaved = nil
+	return latest
+}

@@ -1,0 +1,273 @@
+package writeloop
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+)
+
+// table is a planned table, and how far its writing has come.
+type table struct {
+	*adaptors.Table
+	// source is the shape in the stream, before any soft-delete column.
+	source *format.Table
+	// progress is the pipeline's record of it.
+	progress record
+	// owner is what to record of where its rows come from, and when: at once, or when it is published.
+	owner *record
+	// grew and shrank say what has been written since the last commit.
+	grew, shrank bool
+	// careful gathers copied rows under --rejects, where each write waits for the target.
+	careful *format.Batch
+}
+
+// describe takes in a Schema frame. It checks at once, and changes the target later, in prepare.
+func (l *loop) describe(ctx context.Context, sources []*format.Table) error {
+	first := len(l.tables) == 0
+	if first {
+		if err := l.modes.Check(sources); err != nil {
+			return err
+		}
+	}
+	planned := make([]*table, len(sources))
+	for i, source := range sources {
+		if earlier := l.tables[source.String()]; earlier != nil {
+			if err := l.flushCareful(ctx, earlier); err != nil {
+				return err
+			}
+		}
+		t, err := l.name(source)
+		if err != nil {
+			return err
+		}
+		planned[i] = t
+	}
+	if err := l.writer.Inspect(ctx, plans(planned)); err != nil {
+		return err
+	}
+	for _, t := range planned {
+		if err := l.decide(t); err != nil {
+			return err
+		}
+		l.config.Note("%s", l.explain(t))
+		l.tables[t.source.String()] = t
+		l.unprepared = append(slices.DeleteFunc(l.unprepared, func(old *table) bool { return old.Name == t.Name && old.Schema == t.Schema }), t)
+	}
+	return nil
+}
+
+func plans(tables []*table) []*adaptors.Table {
+	all := make([]*adaptors.Table, len(tables))
+	for i, t := range tables {
+		all[i] = t.Table
+	}
+	return all
+}
+
+// name gives a table its place in the target, and picks up what is known of it.
+func (l *loop) name(source *format.Table) (t *table, err error) {
+	from, to := l.config.Header.Source, l.traits.Endpoint
+	plan := &adaptors.Table{Stream: source, Schema: source.Schema, Name: source.Name, Key: source.Key}
+	plan.Mode = cmp.Or(adaptors.Mode(l.modes.One(source)), adaptors.Upsert)
+	switch {
+	case plan.Schema == from.Schema || plan.Schema == "":
+		plan.Schema = ""
+	case l.traits.Flat:
+		plan.Schema, plan.Name = "", source.Schema+"_"+source.Name
+	case plan.Schema == to.Schema:
+		plan.Schema = ""
+	}
+	if other, taken := l.taken[plan.String()]; taken && other != source.String() {
+		return nil, fmt.Errorf("tables %s and %s would both be written to %s: leave one out with --exclude, or rename it", other, source, plan)
+	}
+	l.taken[plan.String()] = source.String()
+	if strings.HasPrefix(plan.Name, names.OwnPrefix) {
+		return nil, fmt.Errorf("table %s: names that start with %s are kept for trpipe's own tables", source, names.OwnPrefix)
+	}
+	if to.Server != "" && from.System == to.System && from.Server == to.Server && from.Database == to.Database &&
+		cmp.Or(source.Schema, from.Schema) == cmp.Or(plan.Schema, to.Schema) && source.Name == plan.Name {
+		return nil, fault.Usage("table %s would be written onto itself: the source and the target are both %s", source, to)
+	}
+	if l.config.Call.Flags.Bool("soft-delete") {
+		if err := planSoftDelete(plan); err != nil {
+			return nil, err
+		}
+	}
+	t = &table{Table: plan, source: source, progress: l.ledger.own(plan.String())}
+	if earlier := l.tables[source.String()]; earlier != nil {
+		t.progress, t.owner, t.grew, t.shrank = earlier.progress, earlier.owner, earlier.grew, earlier.shrank
+		t.progress.Notes = earlier.Notes
+	}
+	if plan.Notes = maps.Clone(t.progress.Notes); plan.Notes == nil {
+		plan.Notes = map[string]string{}
+	}
+	plan.Previous = t.progress.Fields
+	if c := source.Copy; c != nil {
+		plan.Resumed = c.ID == t.progress.Copy && !t.progress.Published
+		plan.Copying = c.ID != t.progress.Copy || plan.Resumed
+	}
+	return t, nil
+}
+
+// decide settles what becomes of the rows that the table already holds.
+func (l *loop) decide(t *table) error {
+	h, known := l.config.Header, t.progress.Version > 0
+	fresh := t.Copying && !t.Resumed
+	if l.keeper != nil && l.tables[t.source.String()] == nil && (!fresh || t.source.Copy.Resumed) {
+		if err := l.checkContinuity(t); err != nil {
+			return err
+		}
+	}
+	if t.Mode == adaptors.Replace && (t.source.Copy == nil && !known && l.keeper != nil || isPartial(h)) {
+		return fault.Usage("--mode replace needs the whole of %s, and this stream has only a part or only its changes: use upsert or append", t.source)
+	}
+	if !fresh && known {
+		if t.Replacing = t.Copying && t.progress.Replacing; t.Replacing {
+			t.owner = &record{Origin: t.source.Origin, Pipeline: h.Pipeline}
+		}
+		return nil
+	}
+	owner := l.ledger.get("", t.String())
+	ours := !t.Found.HasRows || owner.Origin != "" && owner.Origin == t.source.Origin || owner.Pipeline != "" && owner.Pipeline == h.Pipeline
+	keyless := len(t.Key) == 0
+	// Only rows that earlier copies of the same thing left may go unasked.
+	sweeps := fresh && ours && t.Found.HasRows && t.Mode == adaptors.Upsert && !isPartial(h) && (h.Follows || keyless && known)
+	t.Replacing = t.Mode == adaptors.Replace && fresh || sweeps
+	switch {
+	case ours || t.Replacing:
+		t.owner = &record{Origin: t.source.Origin, Pipeline: h.Pipeline}
+	case fresh || t.source.Origin != "":
+		t.owner = &record{}
+	}
+	if l.keeper == nil || t.Replacing || !t.Found.HasRows || t.Mode != adaptors.Upsert {
+		return nil
+	}
+	if keyless && (fresh || !h.Follows) && (l.modes.One(t.source) == "" || !h.Follows) {
+		return fault.Usage("table %s already holds rows and has no key to match them by: say --mode %s:replace or --mode %[2]s:append", t, t.source.Name)
+	}
+	if fresh && h.Follows {
+		l.config.Warn("table %s holds rows that did not come from this source, so none is removed; --mode replace makes it an exact copy", t)
+	}
+	return nil
+}
+
+// checkContinuity refuses a target that lacks what earlier runs wrote.
+func (l *loop) checkContinuity(t *table) error {
+	h, progress := l.config.Header, t.progress
+	// A pipeline that has had nothing acknowledged may start without a copy.
+	begun := !h.Start.IsZero() || t.source.Copy != nil || l.acks.before.Target != ""
+	switch {
+	case h.Pipeline == "" || !begun && progress.Version == 0:
+		return nil
+	case progress.Version == 0 || t.source.Copy != nil && t.source.Copy.ID != progress.Copy:
+		return l.needsResync(t, "has no record of what earlier runs wrote to it")
+	case h.Start.After(l.applied):
+		return l.needsResync(t, fmt.Sprintf("is at position %s and the stream starts after %s, as if it had been restored from a backup", l.applied, h.Start))
+	case t.source.Copy == nil && !progress.Published:
+		return l.needsResync(t, "never got the end of its copy")
+	case !t.Copying && !t.Found.Exists:
+		return l.needsResync(t, "has been dropped")
+	case !t.Copying && progress.Filled && !t.Found.HasRows:
+		return l.needsResync(t, "has been emptied")
+	}
+	return nil
+}
+
+func (l *loop) needsResync(t *table, reason string) error {
+	return fmt.Errorf("table %s in the target %s: copy it again after tr-state resync %s %s (or leave the table's name out, for all)",
+		t, reason, cmp.Or(l.config.Header.Sidecar, "SIDECAR"), t.source)
+}
+
+func (l *loop) explain(t *table) string {
+	action := "update"
+	switch {
+	case !t.Found.Exists:
+		action = "create"
+	case t.Replacing:
+		action = "replace the rows of"
+	case t.Mode == adaptors.Append:
+		action = "append to"
+	}
+	if l.config.DryRun {
+		return fmt.Sprintf("would %s %s from %s", action, t, t.source)
+	}
+	return fmt.Sprintf("will %s %s from %s", action, t, t.source)
+}
+
+// prepare changes the target for the tables described since it was last called.
+func (l *loop) prepare(ctx context.Context) error {
+	tables := l.unprepared
+	if l.unprepared = nil; len(tables) == 0 {
+		return nil
+	}
+	for _, t := range tables {
+		for _, a := range t.Alterations() {
+			if a.Before != nil && a.After != nil && a.Before.Masked != a.After.Masked && (!t.Copying || t.Resumed) {
+				return l.needsResync(t, fmt.Sprintf("has column %q masked otherwise than this stream has", a.After.Name))
+			}
+		}
+	}
+	if err := l.writer.Prepare(ctx, plans(tables)); err != nil {
+		return err
+	}
+	for _, t := range tables {
+		if err := l.notePrepared(ctx, t); err != nil {
+			return err
+		}
+	}
+	l.dirty = true
+	if l.midTransaction {
+		return nil
+	}
+	// What is about to be written must be on record first.
+	return l.commit(ctx, adaptors.Commit{})
+}
+
+func (l *loop) notePrepared(ctx context.Context, t *table) error {
+	p := &t.progress
+	switch {
+	case t.Resumed && p.Filled && l.keeper != nil:
+		filled, err := l.keeper.HasRows(ctx, t.Table)
+		if err != nil {
+			return err
+		}
+		if !filled {
+			return l.needsResync(t, "has lost the rows that its copy had brought")
+		}
+	case t.Copying && !t.Resumed:
+		*p = record{Copy: t.source.Copy.ID, Replacing: t.Replacing}
+	case p.Version == 0:
+		p.Published = true
+	}
+	p.Version, p.Fields = ledgerVersion, outline(t.Stream.Fields)
+	if !t.Replacing {
+		l.noteOwner(t)
+	}
+	l.touched[t.source.String()] = true
+	return nil
+}
+
+func (l *loop) noteOwner(t *table) {
+	// A missing record means mixed rows as well, so none is made just to say that.
+	if t.owner != nil && (t.owner.Origin != "" || t.owner.Pipeline != "" || l.ledger.get("", t.String()).Version > 0) {
+		l.ledger.put("", t.String(), *t.owner)
+	}
+	t.owner = nil
+}
+
+// outline keeps what Alterations compares.
+func outline(fields []format.Field) []format.Field {
+	kept := make([]format.Field, len(fields))
+	for i, f := range fields {
+		kept[i] = format.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable, ID: f.ID, Native: f.Native, Masked: f.Masked}
+	}
+	return kept
+}

@@ -1,0 +1,163 @@
+package writeloop
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/durable"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+const (
+	rejectsRun = "rejects"
+	rejectsEnd = `{"frame":"end","complete":true}` + "\n"
+)
+
+// rejects is a stream in the text form, whole after every sync, that each run adds to.
+// Its rows are changes without positions, so that a replay is not taken for one already applied.
+type rejects struct {
+	config adaptors.WriteConfig
+	path   string
+	file   *os.File
+	// size is where the end frame starts.
+	size      int64
+	pending   bytes.Buffer
+	described map[*format.Table]bool
+	unsynced  bool
+	count     int64
+}
+
+func openRejects(config adaptors.WriteConfig) (*rejects, error) {
+	r := &rejects{config: config, path: config.Call.Flags.String("rejects"), described: map[*format.Table]bool{}}
+	if err := r.open(); err != nil {
+		return nil, fmt.Errorf("--rejects %s: %w", r.path, err)
+	}
+	return r, nil
+}
+
+func (r *rejects) open() (err error) {
+	if r.file, err = os.OpenFile(r.path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	info, err := r.file.Stat()
+	if err != nil {
+		return err
+	}
+	if input, err := os.Stdin.Stat(); err == nil && os.SameFile(info, input) || r.config.Header.Run == rejectsRun && info.Size() > 0 {
+		return fault.Usage("a replay of rejects needs a new file for the rows that are refused again")
+	}
+	if unix.Flock(int(r.file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		return fault.TryAgain("another writer is using it")
+	}
+	if info.Size() == 0 {
+		header := &format.Header{Version: format.Version, Source: r.config.Header.Source, Run: rejectsRun}
+		if err := errors.Join(r.encode(header), r.write(), r.sync()); err != nil {
+			return err
+		}
+		return durable.SyncFolder(filepath.Dir(r.path))
+	}
+	first, err := format.NewDecoder(io.NewSectionReader(r.file, 0, info.Size())).Decode()
+	if header, ok := first.(*format.Header); err != nil || !ok || header.Run != rejectsRun {
+		return fault.Usage("it holds something other than rejects")
+	}
+	if r.size, err = r.lastWholeRow(info.Size()); err != nil {
+		return err
+	}
+	r.unsynced = true
+	return r.sync()
+}
+
+// lastWholeRow finds where the file would end without its end frame, or without a line that a crash cut short.
+func (r *rejects) lastWholeRow(size int64) (int64, error) {
+	window := make([]byte, 64<<10)
+	for end := size; end > 0; {
+		start := max(end-int64(len(window)), 0)
+		chunk := window[:end-start]
+		if _, err := r.file.ReadAt(chunk, start); err != nil {
+			return 0, err
+		}
+		if i := bytes.LastIndexByte(bytes.TrimSuffix(chunk, []byte(rejectsEnd)), '\n'); i >= 0 {
+			return start + int64(i) + 1, nil
+		}
+		end = start
+	}
+	return 0, errors.New("it is damaged")
+}
+
+func (r *rejects) encode(frame format.Frame) error {
+	encoder := format.NewTextEncoder(&r.pending)
+	return errors.Join(encoder.Encode(frame), encoder.Flush())
+}
+
+// add sets one row aside. It is durable after the next sync.
+func (r *rejects) add(t *format.Table, b *format.Batch, row int, reason error) error {
+	if !r.described[t] {
+		incremental := t.Clone()
+		incremental.Copy, incremental.Rows = nil, 0
+		if err := r.encode(&format.Schema{Tables: []*format.Table{incremental}}); err != nil {
+			return err
+		}
+		r.described[t] = true
+	}
+	one, change := format.NewBatch(t), b.Change(row)
+	for i := range b.Columns {
+		one.Columns[i].AppendFrom(&b.Columns[i], row)
+	}
+	for i := range b.Old {
+		one.OldColumns()[i].AppendFrom(&b.Old[i], row)
+	}
+	change.Position = format.Position{}
+	one.EndChange(change)
+	if err := r.encode(one); err != nil {
+		return err
+	}
+	why, err := format.AppendJSONString(nil, []byte(strings.ToValidUTF8(reason.Error(), "?")))
+	if err != nil {
+		return err
+	}
+	r.pending.Truncate(r.pending.Len() - len("}\n"))
+	fmt.Fprintf(&r.pending, ",\"reason\":%s}\n", why)
+	if r.count++; r.count == 1 {
+		r.config.Warn("setting refused rows aside in %s; the first is %v", r.path, reason)
+	}
+	return r.write()
+}
+
+// write puts what is pending over the end frame, and another after it.
+func (r *rejects) write() error {
+	size := int64(r.pending.Len())
+	r.pending.WriteString(rejectsEnd)
+	_, err := r.file.WriteAt(r.pending.Bytes(), r.size)
+	r.pending.Reset()
+	r.size, r.unsynced = r.size+size, true
+	return err
+}
+
+func (r *rejects) sync() error {
+	if r == nil || !r.unsynced {
+		return nil
+	}
+	err := errors.Join(r.write(), r.file.Truncate(r.size+int64(len(rejectsEnd))), r.file.Sync())
+	r.unsynced = false
+	return err
+}
+
+func (r *rejects) close() error {
+	if r == nil {
+		return nil
+	}
+	if r.count > 0 {
+		r.config.Warn("%s refused, and set aside in %s", stage.Count(r.count, "row"), r.path)
+	}
+	return errors.Join(r.sync(), r.file.Close())
+}
