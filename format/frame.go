@@ -37,7 +37,7 @@ type Header struct {
 	Pipeline string `json:"pipeline,omitempty"`
 	Run      string `json:"run,omitempty"`
 	// Start is the last change that earlier runs got acknowledged.
-	Start   Position `json:"start,omitzero"`
+	Start   Position `json:"start,omitempty,omitzero"`
 	Sidecar string   `json:"sidecar,omitempty"`
 	// Writers are those that the reader waits for.
 	Writers []Binding `json:"writers,omitempty"`
@@ -95,7 +95,7 @@ type Checkpoint struct {
 	// Number counts the run's checkpoints from 1.
 	Number int64 `json:"number"`
 	// Position is that of the last change so far. It stays put while the source is idle.
-	Position Position `json:"position,omitzero"`
+	Position Position `json:"position,omitempty,omitzero"`
 }
 
 // Heartbeat comes each second, and every stage passes it on at once.

@@ -3,6 +3,7 @@ package format
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -27,19 +28,38 @@ func (p Position) After(other Position) bool { return p.Compare(other) > 0 }
 func (p Position) IsZero() bool { return p == Position{} }
 
 // String spells the position so that strings sort as positions do.
-func (p Position) String() string {
-	return fmt.Sprintf("%08X-%016X-%08X", p.Epoch, p.Commit, p.Ordinal)
+func (p Position) String() string { return string(p.appendText(make([]byte, 0, positionLength))) }
+
+const positionLength = 8 + 1 + 16 + 1 + 8
+
+func (p Position) appendText(dst []byte) []byte {
+	dst = append(appendHex(dst, uint64(p.Epoch), 8), '-')
+	dst = append(appendHex(dst, p.Commit, 16), '-')
+	return appendHex(dst, uint64(p.Ordinal), 8)
+}
+
+func appendHex(dst []byte, n uint64, digits int) []byte {
+	for shift := 4 * (digits - 1); shift >= 0; shift -= 4 {
+		dst = append(dst, "0123456789ABCDEF"[n>>shift&15])
+	}
+	return dst
 }
 
 // MarshalText implements encoding.TextMarshaler.
-func (p Position) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+func (p Position) MarshalText() ([]byte, error) { return p.appendText(nil), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (p *Position) UnmarshalText(text []byte) error {
-	if _, err := fmt.Sscanf(string(text), "%8X-%16X-%8X", &p.Epoch, &p.Commit, &p.Ordinal); err != nil || len(text) != 34 {
-		return fmt.Errorf("%.60q is not a position", text)
+	if len(text) == positionLength && text[8] == '-' && text[25] == '-' {
+		epoch, badEpoch := strconv.ParseUint(string(text[:8]), 16, 32)
+		commit, badCommit := strconv.ParseUint(string(text[9:25]), 16, 64)
+		ordinal, badOrdinal := strconv.ParseUint(string(text[26:]), 16, 32)
+		if cmp.Or(badEpoch, badCommit, badOrdinal) == nil {
+			*p = Position{Epoch: uint32(epoch), Commit: commit, Ordinal: uint32(ordinal)}
+			return nil
+		}
 	}
-	return nil
+	return fmt.Errorf("%.60q is not a position", text)
 }
 
 // EncodeMsgpack writes the position as a str, where the library would write a bin.

@@ -27,6 +27,7 @@ type textDecoder struct {
 
 	table   *Table
 	indexes map[string]int
+	key     []int
 }
 
 // textLine is the raw members of one line.
@@ -41,6 +42,11 @@ func newTextDecoder(in io.Reader) *textDecoder {
 	d.lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		end := bytes.IndexByte(data[searched:], '\n')
 		if end < 0 {
+			// What cannot be a line of ours is refused without waiting for its end.
+			if start := trimLine(data); len(start) > len(byteOrderMark) && start[0] != '{' {
+				searched, d.lineReady = 0, false
+				return len(data), data, nil
+			}
 			if searched = len(data); atEOF && len(data) > 0 {
 				// A last line without its end is whole only if it is valid.
 				if searched, d.lineReady = 0, false; !jsontext.Value(data).IsValid(anyJSON) && len(bytes.TrimSpace(data)) > 0 && data[0] == '{' {
@@ -55,6 +61,12 @@ func newTextDecoder(in io.Reader) *textDecoder {
 		return end + 1, data[:end], nil
 	})
 	return d
+}
+
+const byteOrderMark = "\uFEFF"
+
+func trimLine(line []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
 }
 
 func (d *textDecoder) Decode() (Frame, error) {
@@ -98,7 +110,7 @@ func (d *textDecoder) hold() error {
 			return ErrCut
 		}
 		d.count++
-		whole := bytes.TrimSpace(bytes.TrimPrefix(d.lines.Bytes(), []byte("\uFEFF")))
+		whole := trimLine(d.lines.Bytes())
 		if len(whole) == 0 {
 			continue
 		}
@@ -162,12 +174,15 @@ func (d *textDecoder) decodeBatch() (Frame, error) {
 	if !d.opened {
 		return nil, fmt.Errorf(`%w: a filter must keep the lines without "op"`, errNoHeader)
 	}
+	if d.line.table == nil {
+		return nil, errors.New(`a change needs a "table"`)
+	}
 	table, err := d.tables.lookup(unquote(d.line.table))
 	if err != nil {
 		return nil, err
 	}
 	if table != d.table {
-		d.table, d.indexes = table, make(map[string]int, len(table.Fields))
+		d.table, d.key, d.indexes = table, table.KeyIndexes(), make(map[string]int, len(table.Fields))
 		for i, f := range table.Fields {
 			d.indexes[f.Name] = i
 		}
@@ -221,12 +236,17 @@ func (l *textLine) change() (c Change, err error) {
 		if err != nil {
 			return c, err
 		}
-		c.Time = ReadMoment(value).Seconds*1e6 + int64(ReadMoment(value).Nanos/1000)
+		at := ReadMoment(value)
+		if c.Time = at.Seconds*1e6 + int64(at.Nanos/1000); MomentOfMicros(c.Time).Seconds != at.Seconds {
+			return c, fmt.Errorf("time %.60s is out of range", l.time)
+		}
 	}
 	if l.tx != nil {
-		c.Tx, err = strconv.ParseUint(unquote(l.tx), 10, 64)
+		if c.Tx, err = strconv.ParseUint(unquote(l.tx), 10, 64); err != nil {
+			return c, fmt.Errorf("tx %.40s is not a whole number", l.tx)
+		}
 	}
-	return c, err
+	return c, nil
 }
 
 func (d *textDecoder) appendLine(b *Batch) error {
@@ -241,16 +261,43 @@ func (d *textDecoder) appendLine(b *Batch) error {
 	if l.isCopy() {
 		b.Snapshot = change.Position
 		if l.part != nil {
-			b.Part, err = strconv.Atoi(string(l.part))
+			if b.Part, err = strconv.Atoi(string(l.part)); err != nil {
+				return fmt.Errorf("part %.40s is not a whole number", l.part)
+			}
 		}
 		b.EndRow()
-		return err
+		return d.checkRow(b, change.Op)
 	}
 	if l.old != nil || l.oldUnchanged != nil {
-		err = d.appendValues(b, b.OldColumns(), l.old, l.oldUnchanged)
+		if err := d.appendValues(b, b.OldColumns(), l.old, l.oldUnchanged); err != nil {
+			return err
+		}
 	}
 	b.EndChange(change)
-	return err
+	return d.checkRow(b, change.Op)
+}
+
+// checkRow refuses the edits after which no writer could place the last row.
+func (d *textDecoder) checkRow(b *Batch, op Op) error {
+	row := b.Rows - 1
+	switch {
+	case op == Truncate:
+		return nil
+	case op != Delete && d.line.row == nil:
+		return fmt.Errorf(`an %s needs a "row"`, OpName(op))
+	case op == Insert && d.line.unchanged != nil:
+		return errors.New(`an insert cannot leave columns "unchanged"`)
+	}
+	for _, i := range d.key {
+		c := b.After(i, row)
+		if op == Delete {
+			c = b.Before(i, row)
+		}
+		if mark := c.Mark(row); mark == Null || mark == Absent {
+			return b.Fault(row, i, errors.New("a column of the key is null or missing: keep it, or take the key out of the schema line"))
+		}
+	}
+	return nil
 }
 
 func (d *textDecoder) appendValues(b *Batch, columns []Column, object, unchanged []byte) error {

@@ -3,102 +3,7 @@ package format
 import (
 	"encoding/json"
 	"io"
-	"strconv"
 )
-
-// RowSpeller spells the rows of one table as JSON objects.
-type RowSpeller struct {
-	style Style
-	names [][]byte // each as "name":
-}
-
-// NewRowSpeller prepares the names of a table's columns.
-func NewRowSpeller(t *Table, style Style) (*RowSpeller, error) {
-	s := &RowSpeller{style: style}
-	for _, f := range t.Fields {
-		name, err := AppendJSONString(nil, []byte(f.Name))
-		if err != nil {
-			return nil, &ValueError{Table: t.String(), Column: f.Name, Err: err}
-		}
-		s.names = append(s.names, append(name, ':'))
-	}
-	return s, nil
-}
-
-// Append spells one row of b.Columns or b.Old. Absent and Unchanged values are left out.
-func (s *RowSpeller) Append(dst []byte, b *Batch, columns []Column, row int) (_ []byte, err error) {
-	separator := byte('{')
-	for i := range columns {
-		c := &columns[i]
-		mark := c.Mark(row)
-		if mark > Null {
-			continue
-		}
-		dst, separator = append(append(dst, separator), s.names[i]...), ','
-		if mark == Null {
-			dst = append(dst, "null"...)
-		} else if dst, err = AppendJSON(dst, b.Table.Fields[i].Type, c.Value(row), s.style); err != nil {
-			return nil, b.Fault(row, i, err)
-		}
-	}
-	if separator == '{' {
-		dst = append(dst, '{')
-	}
-	return append(dst, '}'), nil
-}
-
-// AppendChange spells a row as the text form does, without the line's end. table is a JSON string.
-func (s *RowSpeller) AppendChange(dst, table []byte, b *Batch, row int) (_ []byte, err error) {
-	change := b.Change(row)
-	dst = append(append(append(append(dst, `{"op":"`...), OpName(change.Op)...), `","table":`...), table...)
-	for _, side := range [...]struct {
-		key, unchangedKey string
-		columns           []Column
-		always            bool
-	}{
-		{`,"row":`, `,"unchanged":[`, b.Columns, change.Op == Insert || change.Op == Update},
-		{`,"old":`, `,"old_unchanged":[`, b.Old, false},
-	} {
-		start := len(dst)
-		if dst, err = s.Append(append(dst, side.key...), b, side.columns, row); err != nil {
-			return nil, err
-		}
-		if len(dst) == start+len(side.key+"{}") && !side.always {
-			dst = dst[:start]
-		}
-		dst = s.appendUnchanged(dst, side.unchangedKey, side.columns, row)
-	}
-	if b.IsCopy() {
-		dst = append(dst, `,"copy":true`...)
-	}
-	if b.Part != 0 {
-		dst = strconv.AppendInt(append(dst, `,"part":`...), int64(b.Part), 10)
-	}
-	if !change.Position.IsZero() {
-		dst = append(append(append(dst, `,"position":"`...), change.Position.String()...), '"')
-	}
-	if change.Time != 0 {
-		// Any count of microseconds is within the range of a timestamp.
-		dst, _ = appendMomentText(append(dst, `,"time":"`...), MomentOfMicros(change.Time), true)
-		dst = append(dst, '"')
-	}
-	if change.Tx != 0 {
-		dst = append(strconv.AppendUint(append(dst, `,"tx":"`...), change.Tx, 10), '"')
-	}
-	return append(dst, '}'), nil
-}
-
-func (s *RowSpeller) appendUnchanged(dst []byte, opening string, columns []Column, row int) []byte {
-	for i := range columns {
-		if columns[i].Mark(row) == Unchanged {
-			dst, opening = append(append(dst, opening...), s.names[i][:len(s.names[i])-1]...), ","
-		}
-	}
-	if opening == "," {
-		dst = append(dst, ']')
-	}
-	return dst
-}
 
 type textEncoder struct {
 	w   io.Writer
@@ -128,6 +33,11 @@ func (e *textEncoder) Encode(frame Frame) error {
 }
 
 func (e *textEncoder) encodeBatch(b *Batch) error {
+	if b.Size() > MaxValue {
+		if err := b.validate(); err != nil {
+			return err
+		}
+	}
 	if e.table != b.Table {
 		speller, err := NewRowSpeller(b.Table, Lossless)
 		if err != nil {

@@ -64,7 +64,7 @@ func parseInfinity(text []byte, highest int64) (int64, bool) {
 	return 0, false
 }
 
-func appendTwo(dst []byte, n int) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
+func appendTwo(dst []byte, n int) []byte { return append(dst, '0'+byte(n)/10, '0'+byte(n)%10) }
 
 // appendDay spells a day, and returns the era that must follow the whole value.
 func appendDay(dst []byte, days int64) (_ []byte, era string) {
@@ -89,10 +89,15 @@ func appendFraction(dst []byte, nanos uint32) []byte {
 	if nanos == 0 {
 		return dst
 	}
-	point := len(dst)
-	dst = strconv.AppendUint(dst, 1e9+uint64(nanos), 10)
-	dst[point] = '.'
-	return bytes.TrimRight(dst, "0")
+	micros := int(nanos / 1000)
+	dst = appendTwo(appendTwo(appendTwo(append(dst, '.'), micros/10000), micros/100%100), micros%100)
+	if rest := int(nanos % 1000); rest != 0 {
+		dst = append(appendTwo(dst, rest/10), byte('0'+rest%10))
+	}
+	for dst[len(dst)-1] == '0' {
+		dst = dst[:len(dst)-1]
+	}
+	return dst
 }
 
 func appendDateText(dst []byte, days int64) []byte {

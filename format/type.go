@@ -101,7 +101,7 @@ func (t Type) String() string {
 
 // ParseType reads a type's name. A time or timestamp without digits has six.
 func ParseType(spelling string) (Type, error) {
-	if strings.Count(spelling, "array") > MaxNesting {
+	if strings.Count(strings.ToLower(spelling), "array") > MaxNesting {
 		return Type{}, fmt.Errorf("a type nests more than the limit of %d arrays", MaxNesting)
 	}
 	unknown := fmt.Errorf("unknown type %.60q: the types are %s", spelling, strings.Join(kindNames[1:], ", "))

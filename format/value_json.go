@@ -68,6 +68,9 @@ func AppendJSON(dst []byte, t Type, value []byte, style Style) ([]byte, error) {
 
 // AppendJSONString spells UTF-8 text as a JSON string.
 func AppendJSONString(dst, text []byte) ([]byte, error) {
+	if needsNoEscape(text) {
+		return append(append(append(dst, '"'), text...), '"'), nil
+	}
 	dst, err := jsontext.AppendQuote(dst, text)
 	if err != nil {
 		return nil, errors.New("the text is not valid UTF-8")
@@ -151,7 +154,7 @@ func ParseJSON(dst []byte, t Type, raw []byte, style Style) (_ []byte, err error
 	if kind != '"' {
 		return ParseText(dst, t, raw)
 	}
-	if len(raw) >= 2 && raw[0] == '"' && bytes.IndexByte(raw, '\\') < 0 {
+	if len(raw) >= 2 && raw[0] == '"' && raw[len(raw)-1] == '"' && bytes.IndexByte(raw, '\\') < 0 {
 		return ParseText(dst, t, raw[1:len(raw)-1])
 	}
 	if t.Kind == Text {
@@ -200,13 +203,17 @@ func parseArrayJSON(dst []byte, elem Type, raw []byte, style Style) ([]byte, err
 			return nil, err
 		}
 	}
+	if len(bytes.TrimSpace(raw[d.InputOffset():])) > 0 {
+		return nil, errors.New("more follows the array")
+	}
 	return b.Finish(dst, bounded.Lower)
 }
 
 func parseElementJSON(b *ArrayBuilder, d *jsontext.Decoder, elem Type, style Style) error {
 	raw, err := d.ReadValue()
 	if err != nil {
-		return err
+		// Not wrapped: an EOF within a value is damage, not a cut stream.
+		return fmt.Errorf("not valid JSON: %s", err.Error())
 	}
 	if raw.Kind() == 'n' {
 		b.Elements = AppendNullElement(b.Elements)

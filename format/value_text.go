@@ -26,11 +26,7 @@ func AppendText(dst []byte, t Type, value []byte) ([]byte, error) {
 	case Bytes:
 		return base64.StdEncoding.AppendEncode(dst, value), nil
 	case UUID:
-		dst = append(hex.AppendEncode(dst, value[:4]), '-')
-		for i := 4; i < 10; i += 2 {
-			dst = append(hex.AppendEncode(dst, value[i:i+2]), '-')
-		}
-		return hex.AppendEncode(dst, value[10:]), nil
+		return appendUUIDText(dst, value), nil
 	case Date:
 		return appendDateText(dst, Int(value)), nil
 	case Time:
@@ -103,6 +99,15 @@ func parseText(dst []byte, t Type, text []byte) ([]byte, error) {
 		return nil, strconv.ErrSyntax
 	}
 	return append(dst, text...), nil
+}
+
+func appendUUIDText(dst, value []byte) []byte {
+	const digits = "0123456789abcdef"
+	text := [36]byte{8: '-', 13: '-', 18: '-', 23: '-'}
+	for i, at := range [16]uint8{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34} {
+		text[at], text[at+1] = digits[value[i]>>4], digits[value[i]&15]
+	}
+	return append(dst, text[:]...)
 }
 
 func parseUUID(dst, text []byte) (_ []byte, err error) {
