@@ -8,6 +8,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// ErrNotJSON starts the report of a syntax error, which goes on to quote from the input.
+var ErrNotJSON = errors.New("not valid JSON")
+
 // ObjectReader walks the members of JSON objects without allocating.
 type ObjectReader struct {
 	buffer  bytes.Buffer
@@ -26,7 +29,7 @@ func (r *ObjectReader) Each(object []byte, visit func(name, raw []byte) error) e
 		raw, err := r.decoder.ReadValue()
 		if err != nil {
 			// Not wrapped: an EOF within a line is damage, not a cut stream.
-			return nil, fmt.Errorf("not valid JSON: %s", err.Error())
+			return nil, fmt.Errorf("%w: %s", ErrNotJSON, err.Error())
 		}
 		end := int(r.decoder.InputOffset())
 		return object[end-len(raw) : end], nil

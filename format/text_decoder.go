@@ -35,6 +35,16 @@ type textLine struct {
 	whole, frame, op, table, row, old, unchanged, oldUnchanged, copied, part, position, time, tx []byte
 }
 
+// LineError is a fault in one line of the text form.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+
+func (e *LineError) Unwrap() error { return e.Err }
+
 func newTextDecoder(in io.Reader) *textDecoder {
 	d := &textDecoder{lines: bufio.NewScanner(in)}
 	d.lines.Buffer(make([]byte, 256<<10), MaxFrame+1)
@@ -72,7 +82,7 @@ func trimLine(line []byte) []byte {
 func (d *textDecoder) Decode() (Frame, error) {
 	frame, err := d.decode()
 	if err != nil && !errors.Is(err, ErrCut) && !errors.Is(err, ErrTrailing) && (!d.ended || !errors.Is(err, io.EOF)) {
-		return nil, fmt.Errorf("line %d: %w", d.count, err)
+		return nil, &LineError{Line: d.count, Err: err}
 	}
 	return frame, err
 }
