@@ -1,0 +1,83 @@
+package transform
+
+import (
+	"slices"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+type loop struct {
+	stage *stage.Stage
+	in    *stage.Input
+	// sourceIsDry says that the input brings no rows, and so can be read to its end in a dry run.
+	sourceIsDry bool
+	// ended says that an End has left the chain, whether the input's or an operation's own.
+	ended bool
+}
+
+// step is an operation in its place in the chain.
+type step struct {
+	operation Operation
+	next      Emit
+	// uncheckedTables has the globs of -t until the first Schema comes.
+	uncheckedTables []string
+}
+
+func (s *step) apply(frame format.Frame) error {
+	if schema, ok := frame.(*format.Schema); ok {
+		for _, glob := range s.uncheckedTables {
+			if !slices.ContainsFunc(schema.Tables, func(t *format.Table) bool { return names.MatchTable(glob, t) }) {
+				return fault.Usage("-t: no table matches %q%s", glob, names.NearestTable(glob, schema.Tables))
+			}
+		}
+		s.uncheckedTables = nil
+	}
+	return s.operation.Apply(frame, s.next)
+}
+
+func (l *loop) run(steps []*step) error {
+	chain := l.send
+	for _, s := range slices.Backward(steps) {
+		s.next, chain = chain, s.apply
+	}
+	for !l.ended {
+		frame, err := l.in.Next(nil)
+		if err != nil {
+			return err
+		}
+		if err := l.handle(frame, chain); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) handle(frame format.Frame, chain Emit) error {
+	switch f := frame.(type) {
+	case *format.Heartbeat:
+		return l.send(f)
+	case *format.Batch:
+		defer f.Release()
+		if l.stage.DryRun {
+			return nil
+		}
+	case *format.Schema:
+		if l.stage.DryRun && !l.sourceIsDry {
+			if err := chain(f); err != nil {
+				return err
+			}
+			return l.send(&format.End{})
+		}
+	}
+	return chain(frame)
+}
+
+func (l *loop) send(frame format.Frame) error {
+	if _, ok := frame.(*format.End); ok {
+		l.ended = true
+	}
+	return l.stage.Out.Send(frame)
+}

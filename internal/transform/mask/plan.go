@@ -1,0 +1,137 @@
+package mask
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// plan is how one shape of a table is masked.
+type plan struct {
+	in, out *format.Table
+	// recipes has one for each field, nil where it is left alone.
+	recipes []*recipe
+}
+
+// recipe returns how the named column is masked, or nil if it is not.
+func (p *plan) recipe(column string) *recipe {
+	if i := p.in.Index(column); i >= 0 {
+		return p.recipes[i]
+	}
+	return nil
+}
+
+func (p *plan) masks(column string) bool { return p.recipe(column) != nil }
+
+func (p *plan) maskedNames() []string {
+	var masked []string
+	for i, r := range p.recipes {
+		if r != nil {
+			masked = append(masked, p.in.Fields[i].Name)
+		}
+	}
+	return masked
+}
+
+// maskedAs returns the name under which a column was masked. p may be nil.
+func (p *plan) maskedAs(f *format.Field) (name string, masked bool) {
+	if p == nil || f.ID == 0 {
+		return "", false
+	}
+	for i, r := range p.recipes {
+		if r != nil && p.in.Fields[i].ID == f.ID {
+			return p.in.Fields[i].Name, true
+		}
+	}
+	return "", false
+}
+
+// plan decides a table's columns. previous is the plan of its last shape, if any.
+func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
+	p := &plan{in: t, out: t.Clone(), recipes: make([]*recipe, len(t.Fields))}
+	if !o.config.Covers(t) {
+		return p, nil
+	}
+	o.choose(p, previous)
+	o.addGenerated(p)
+	if err := p.checkIdentifying(t.Key, "its key"); err != nil {
+		return nil, err
+	}
+	for i, r := range p.recipes {
+		if r == nil {
+			continue
+		}
+		field := r.describe(&t.Fields[i], o.fingerprint)
+		if backfill := t.Fields[i].Backfill; backfill != nil {
+			masked, err := o.masker.maskSpelling(*backfill, r, field.Type)
+			if err != nil {
+				return nil, &format.ValueError{Table: t.String(), Column: field.Name, Err: err}
+			}
+			field.Backfill = &masked
+		}
+		p.out.Fields[i] = field
+	}
+	if masked := p.maskedNames(); previous == nil || !slices.Equal(masked, previous.maskedNames()) {
+		o.announce(t, masked)
+	}
+	return p, nil
+}
+
+func (o *operation) choose(p, previous *plan) {
+	for i := range p.in.Fields {
+		f := &p.in.Fields[i]
+		wanted := o.rules.wants(p.in, f)
+		formerName, wasMasked := previous.maskedAs(f)
+		if wanted || wasMasked {
+			p.recipes[i] = newRecipe(f, o.length)
+		}
+		if wasMasked && !wanted && formerName != f.Name && len(f.DependsOn) == 0 {
+			o.config.Warn("%s.%s is now named %s and stays masked; give mask the new name before the next run", p.in, formerName, f.Name)
+		}
+	}
+}
+
+// addGenerated masks the columns that are computed from masked ones, however indirectly.
+func (o *operation) addGenerated(p *plan) {
+	for grew := true; grew; {
+		grew = false
+		for i := range p.in.Fields {
+			f := &p.in.Fields[i]
+			if p.recipes[i] != nil || !slices.ContainsFunc(f.DependsOn, p.masks) {
+				continue
+			}
+			p.recipes[i], grew = newRecipe(f, o.length), true
+			if o.rules.keeps(p.in, f) {
+				o.config.Warn("%s.%s is masked in spite of --keep, since it is generated from a masked column", p.in, f.Name)
+			}
+		}
+	}
+}
+
+// fewestKeyDigits is 80 bits: among a billion different values, the odds that any two collide are under one in two million.
+const fewestKeyDigits = 20
+
+// checkIdentifying refuses to mask columns that identify rows into so few digits that rows could merge.
+func (p *plan) checkIdentifying(columns []string, role string) error {
+	for _, name := range columns {
+		if r := p.recipe(name); r != nil && r.digits < fewestKeyDigits {
+			return fault.Usage("mask: %[1]s.%[2]s is part of %[3]s and would get %[4]d hex digits, too few to stay unique (it takes %[5]d): "+
+				"leave it with --keep %[6]s, or make it longer", p.in, name, role, r.digits, fewestKeyDigits, fmt.Sprintf("%q", p.in.Name+"."+name))
+		}
+	}
+	return nil
+}
+
+func (o *operation) announce(t *format.Table, masked []string) {
+	verb, list := "masking", strings.Join(masked, ", ")
+	if o.config.DryRun {
+		verb = "would mask"
+	}
+	if len(masked) == 0 {
+		list = "nothing"
+	}
+	o.config.Note("%s: %s %s", t, verb, list)
+}

@@ -1,0 +1,50 @@
+// Package transform is tr-map, around any operations.
+package transform
+
+import (
+	"slices"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/command"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+// Definition is an operation as the command line knows it.
+type Definition struct {
+	command.Part
+	// Conceals says that the operation keeps values from leaving. A chain that
+	// has one quotes no value or key in its errors, wherever they arise.
+	Conceals bool
+	Open     func(Config) (Operation, error)
+}
+
+// Config is what an operation starts with.
+type Config struct {
+	*stage.Stage
+	Call command.Call
+	// Header has the stages before this one, those of the same chain included.
+	Header *format.Header
+}
+
+// Covers reports whether -t lets the operation touch a table.
+func (c Config) Covers(t *format.Table) bool {
+	globs := c.Call.Flags.StringSlice("table")
+	return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool { return names.MatchTable(glob, t) })
+}
+
+// Emit hands a frame to the rest of the chain. The caller may reuse it afterwards.
+type Emit func(format.Frame) error
+
+// Operation is one step of a chain.
+type Operation interface {
+	// Stage is what the header tells later stages about it.
+	Stage() format.Stage
+	// Apply gets every frame but the header and heartbeats, in order, and emits
+	// any number in its place, of any tables that it has emitted a Schema for.
+	//
+	// A batch is only lent, and must not be changed. An operation that holds rows
+	// back copies them, and emits them before it passes on any frame that is not
+	// a batch. One that emits an End of its own ends the run, and is not called again.
+	Apply(frame format.Frame, emit Emit) error
+}
