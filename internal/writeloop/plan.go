@@ -209,10 +209,8 @@ func (l *loop) prepare(ctx context.Context) error {
 		return nil
 	}
 	for _, t := range tables {
-		for _, a := range t.Alterations() {
-			if a.Before != nil && a.After != nil && a.Before.Masked != a.After.Masked && (!t.Copying || t.Resumed) {
-				return l.needsResync(t, fmt.Sprintf("has column %q masked otherwise than this stream has", a.After.Name))
-			}
+		if err := l.checkMasks(t); err != nil {
+			return err
 		}
 	}
 	if err := l.writer.Prepare(ctx, plans(tables)); err != nil {
@@ -229,6 +227,26 @@ func (l *loop) prepare(ctx context.Context) error {
 	}
 	// What is about to be written must be on record first.
 	return l.commit(ctx, adaptors.Commit{})
+}
+
+// checkMasks refuses to mix two ways of masking in a column, and to let a rename take its mask off.
+func (l *loop) checkMasks(t *table) error {
+	fresh := t.Copying && !t.Resumed
+	for _, a := range t.Alterations() {
+		if a.Before == nil || a.After == nil || a.Before.Masked == a.After.Masked {
+			continue
+		}
+		switch unmasked := a.After.Masked == ""; {
+		case unmasked && a.Before.Name != a.After.Name && (!fresh || t.Mode != adaptors.Replace):
+			return fmt.Errorf("table %s: the masked column %q is now named %q and comes unmasked: give tr-map mask the new name, or copy it in the clear with --mode replace",
+				t, a.Before.Name, a.After.Name)
+		case unmasked && !fresh:
+			return l.needsResync(t, fmt.Sprintf("has column %q masked and this stream does not; give tr-map mask that name, or to have it in the clear", a.After.Name))
+		case !fresh:
+			return l.needsResync(t, fmt.Sprintf("has column %q masked otherwise than this stream has", a.After.Name))
+		}
+	}
+	return nil
 }
 
 func (l *loop) notePrepared(ctx context.Context, t *table) error {
