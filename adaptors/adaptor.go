@@ -27,6 +27,10 @@ type Adaptor struct {
 type Reading struct {
 	// Part has the help and the flags. Its Names are filled in from the Adaptor.
 	command.Part
+	// Refuses names the shared flags that it cannot honour.
+	Refuses []string
+	// ManyURLs says that it takes several arguments, from Call.Args. URL is then the first.
+	ManyURLs bool
 	// Run sends the stream to out, from Start to the last row, and returns. The
 	// end frame and the wait for writers are not its job. ctx ends on a signal,
 	// or when nothing more can be sent. Under DryRun it returns after the first Schema.

@@ -95,6 +95,13 @@ type FrameWriter interface {
 	Frame(frame format.Frame) error
 }
 
+// Deferrer is a Writer whose commits last only once something larger is whole, such as a file.
+type Deferrer interface {
+	Writer
+	// Pending reports that a restart would lose something committed so far. Nothing is acknowledged meanwhile.
+	Pending() bool
+}
+
 // Changes are changes to one table, in the order of the source.
 type Changes struct {
 	Table   *Table

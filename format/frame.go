@@ -46,6 +46,8 @@ type Header struct {
 	// DryRun says that no rows follow, and that later stages must change nothing.
 	DryRun bool    `json:"dry_run,omitempty"`
 	Stages []Stage `json:"stages,omitempty"`
+	// Files has a digest for each file being read, so that no writer overwrites one.
+	Files []string `json:"files,omitempty"`
 }
 
 // Endpoint names a source or a target. It never holds a password.

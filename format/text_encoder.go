@@ -2,6 +2,7 @@ package format
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 )
 
@@ -25,7 +26,7 @@ func (e *textEncoder) Encode(frame Frame) error {
 	if err != nil {
 		return err
 	}
-	line := append(e.out, `{"frame":"`+frame.frameKind()+`"`...)
+	line := fmt.Appendf(e.out, `{"frame":%q`, frame.frameKind())
 	if len(fields) > len("{}") {
 		line = append(line, ',')
 	}
@@ -66,7 +67,8 @@ func (e *textEncoder) endLine(out []byte) error {
 	if size := len(out) - len(e.out); size > MaxFrame {
 		return frameTooLarge(size)
 	}
-	if e.out = append(out, '\n'); len(e.out) >= flushSize {
+	out = append(out, '\n')
+	if e.out = out; len(out) >= flushSize {
 		return e.Flush()
 	}
 	return nil

@@ -35,6 +35,8 @@ type Feed struct {
 	file    *sidecar.File
 	// piped says that a writer may be at the other end of stdout.
 	piped bool
+	// replaying says that a stop must fail the stream: it would otherwise pass for the end of a saved tail.
+	replaying bool
 	// abort ends the reader's context.
 	abort context.CancelCauseFunc
 
@@ -106,6 +108,17 @@ func (f *Feed) Start(source format.Endpoint, address string) error {
 		go f.watch()
 	}
 	return nil
+}
+
+// Reads names the files being read, before Start or Replay.
+func (f *Feed) Reads(files []string) { f.header.Files = files }
+
+// Replay is Start for a stream that an earlier run made, and keeps all of its header but what would let
+// a writer acknowledge. The caller sends that stream's own frames, its end included, to the stage's Out.
+func (f *Feed) Replay(h format.Header) error {
+	h.Run, h.Files, h.DryRun, h.Sidecar, h.Writers = f.header.Run, f.header.Files, h.DryRun || f.header.DryRun, "", nil
+	f.header, f.replaying = h, true
+	return f.Start(h.Source, "")
 }
 
 func (f *Feed) recording() bool { return f.options.StatePath != "" && !f.stage.DryRun }
@@ -198,7 +211,7 @@ func (f *Feed) await() int64 {
 // Finish ends the stream, given how the adaptor's Run ended, and waits for the writers.
 func (f *Feed) Finish(ctx context.Context, err error) error {
 	stopped := false
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && !f.replaying {
 		err = context.Cause(ctx)
 		if stopped = f.stage.Stopping.Err() != nil || errors.Is(err, errNoWriter); stopped {
 			err = nil

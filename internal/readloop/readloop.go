@@ -72,7 +72,7 @@ func run(p *command.Program, all []adaptors.Adaptor, follows bool) {
 		}
 	}
 	p.Main(func(s *stage.Stage, calls []command.Call) error {
-		config, options, err := configure(s, calls[0], follows)
+		config, options, err := configure(s, calls[0], sources[calls[0].Part], follows)
 		if err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func run(p *command.Program, all []adaptors.Adaptor, follows bool) {
 	})
 }
 
-func configure(s *stage.Stage, call command.Call, follows bool) (config adaptors.ReadConfig, options feed.Options, err error) {
+func configure(s *stage.Stage, call command.Call, source *adaptors.Reading, follows bool) (config adaptors.ReadConfig, options feed.Options, err error) {
 	flags := call.Flags
 	config = adaptors.ReadConfig{
 		Stage: s, Call: call, Jobs: flags.Int("jobs"), NoSnapshot: flags.Bool("no-snapshot"), Once: flags.Bool("once"),
@@ -94,7 +94,10 @@ func configure(s *stage.Stage, call command.Call, follows bool) (config adaptors
 		},
 	}
 	options = feed.Options{StatePath: flags.String("state"), Writers: names.List(flags.String("writers")), Follows: follows, Endless: follows && !config.Once}
+	refused := slices.IndexFunc(source.Refuses, flags.IsSet)
 	switch distinct := slices.Compact(slices.Sorted(slices.Values(options.Writers))); {
+	case refused >= 0:
+		err = fault.Usage("%s %s does not take --%s", s.Name, source.Names[0], source.Refuses[refused])
 	case config.Jobs < 1 || config.Jobs > 64:
 		err = fault.Usage("--jobs takes a number from 1 to 64")
 	case flags.IsSet("state") && options.StatePath == "":
@@ -103,6 +106,8 @@ func configure(s *stage.Stage, call command.Call, follows bool) (config adaptors
 		err = fault.Usage("--writers takes different names, with commas between them")
 	case flags.IsSet("writers") && options.StatePath == "":
 		err = fault.Usage("--writers needs --state")
+	case source.ManyURLs && len(call.Args) > 1 && !slices.Contains(call.Args, ""):
+		config.URL = call.Args[0]
 	default:
 		config.URL, err = call.URL("TR_SOURCE")
 	}

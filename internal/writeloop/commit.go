@@ -64,7 +64,15 @@ func (l *loop) commitCheckpoint(ctx context.Context, last bool) error {
 	for _, t := range commit.Publish {
 		t.Copying, t.Resumed, t.Replacing = false, false, false
 	}
-	return l.acks.acknowledge(c.Number)
+	l.committed = c.Number
+	return l.acknowledge()
+}
+
+func (l *loop) acknowledge() error {
+	if d, defers := l.writer.(adaptors.Deferrer); defers && d.Pending() {
+		return nil
+	}
+	return l.acks.acknowledge(l.committed)
 }
 
 // copying returns the tables whose copies are in progress.

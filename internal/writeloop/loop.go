@@ -41,6 +41,8 @@ type loop struct {
 	size       int
 	sealed     int
 	checkpoint *format.Checkpoint
+	// committed is the number of the last checkpoint that the writer has committed.
+	committed int64
 	// due fires when the checkpoint has waited long enough.
 	due <-chan time.Time
 	// midTransaction says that changes after the last checkpoint have been applied, so nothing may be committed.
@@ -223,8 +225,12 @@ func (l *loop) end(ctx context.Context, end *format.End) error {
 		return nil
 	}
 	if !end.Complete {
-		if err := l.commitSealed(ctx); err != nil || l.config.Header.Follows {
+		if err := l.commitSealed(ctx); err != nil {
 			return err
+		}
+		if l.config.Header.Follows {
+			// The end frame may have made a saved stream whole.
+			return l.acknowledge()
 		}
 		return fault.TryAgain("the copy is not complete: its reader was stopped")
 	}
