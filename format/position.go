@@ -48,6 +48,9 @@ func appendHex(dst []byte, n uint64, digits int) []byte {
 // MarshalText implements encoding.TextMarshaler.
 func (p Position) MarshalText() ([]byte, error) { return p.appendText(nil), nil }
 
+// AppendText implements encoding.TextAppender.
+func (p Position) AppendText(dst []byte) ([]byte, error) { return p.appendText(dst), nil }
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (p *Position) UnmarshalText(text []byte) error {
 	if len(text) == positionLength && text[8] == '-' && text[25] == '-' {

@@ -3,12 +3,14 @@ package all
 
 import (
 	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/file"
 	"github.com/trpipe/trpipe/adaptors/null"
 )
 
 // Adaptors returns them in the order that help shows.
 func Adaptors() []adaptors.Adaptor {
 	return []adaptors.Adaptor{
+		file.Adaptor(),
 		null.Adaptor(),
 	}
 }

@@ -1,0 +1,99 @@
+// Package file reads and writes local files and stdio: plain JSONL rows, the
+// text form and saved streams. docs/file.md describes it.
+package file
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/internal/codec"
+	"github.com/trpipe/trpipe/internal/command"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+)
+
+const (
+	system = "file"
+	stdio  = "-"
+)
+
+// Adaptor returns the file adaptor.
+func Adaptor() adaptors.Adaptor {
+	return adaptors.Adaptor{
+		Names: []string{system},
+		Read: &adaptors.Reading{
+			Part: command.Part{
+				Summary: "JSONL rows, the text form or a saved stream, from files or stdin",
+				Args:    "[PATH...]",
+				Guarantee: "Every JSON value arrives exactly: a string stays text and a number keeps its digits. " +
+					"A saved stream is replayed as it was made, and acknowledges nothing.",
+				Examples: []string{
+					"tr-read file orders.jsonl --key id | tr-write pg",
+					"tr-read file logs/*.jsonl -t events | tr-write ch",
+					"tr-read file shop.tr -t orders --text",
+				},
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "format", DefaultText: "by content", Usage: "read the input as `FORMAT`: " + codec.Choices},
+					&cli.StringSliceFlag{Name: "key", Usage: "identify JSONL rows by the columns `[TABLE:]A,B`; repeatable"},
+				},
+			},
+			Refuses:  []string{"where", "state", "writers"},
+			ManyURLs: true,
+			Run:      read,
+		},
+		Write: &adaptors.Writing{
+			Part: command.Part{
+				Summary: "JSONL rows, the text form or a saved stream, to a file, a folder or stdout",
+				Args:    "[PATH]",
+				Guarantee: "A file gets its name only when its copy or stream is whole, and is acknowledged only then. " +
+					"A tail's changes are then added to JSONL in whole lines, at least once. Stdout acknowledges nothing.",
+				Examples: []string{
+					"tr-read pg -t orders | tr-write file orders.jsonl",
+					"tr-read pg | tr-write file dump/ --mode replace",
+					"tr-read pg | tr-write file shop.tr --compress zstd",
+				},
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "format", DefaultText: "by extension, else jsonl", Usage: "write `FORMAT`: " + codec.Choices},
+					&cli.StringFlag{Name: "compress", Usage: "compress a saved stream with `zstd`"},
+				},
+			},
+			Open: open,
+		},
+	}
+}
+
+var urlScheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+
+// pathOf turns an argument into a path. Another system's URL is not repeated, as it may hold a password.
+func pathOf(url string) (string, error) {
+	if url == "" {
+		return stdio, nil
+	}
+	url = strings.TrimPrefix(url, "file://")
+	if scheme := urlScheme.FindStringSubmatch(url); scheme != nil {
+		return "", fault.Usage("file takes a path or -, not a %s URL; is TR_SOURCE or TR_TARGET set for another system?", scheme[1])
+	}
+	return url, nil
+}
+
+// chosenFormat returns the format that --format names, or nil.
+func chosenFormat(call command.Call) (*codec.Format, error) {
+	if !call.Flags.IsSet("format") {
+		return nil, nil
+	}
+	return codec.Named(call.Flags.String("format"))
+}
+
+// identity stands for one version of a file, whatever path leads to it.
+func identity(info fs.FileInfo) string {
+	host, _ := os.Hostname() // without one, the rest still tells files apart
+	stat := info.Sys().(*syscall.Stat_t)
+	return names.Digest(host, fmt.Sprint(stat.Dev, stat.Ino, info.ModTime().UnixNano()))
+}

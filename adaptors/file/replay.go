@@ -1,0 +1,144 @@
+package file
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/feed"
+	"github.com/trpipe/trpipe/internal/names"
+)
+
+const replayAhead = 2 << 20
+
+// replayer passes on a saved stream, less the tables and columns that are not wanted.
+type replayer struct {
+	config adaptors.ReadConfig
+	out    *feed.Feed
+	header *format.Header
+	// known has every table so far, and views what is kept of the wanted ones.
+	known []*format.Table
+	views map[string]*view
+}
+
+type view struct {
+	table  *format.Table
+	places []int // of its columns in the saved table
+}
+
+func replay(ctx context.Context, config adaptors.ReadConfig, in *input, out *feed.Feed) error {
+	if config.Call.Flags.IsSet("key") {
+		return fault.Usage("--key is for JSONL rows, and %s is a stream, which has its own keys", in.name)
+	}
+	content, done, err := in.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	r := &replayer{config: config, out: out, views: map[string]*view{}}
+	for frames := config.Read(content, in.live, replayAhead); ; {
+		frame, err := frames.Next(nil)
+		if err != nil {
+			return fmt.Errorf("%s: %w", in.name, err)
+		}
+		// A pipe's own producer ends it on a signal.
+		if !in.live && ctx.Err() != nil {
+			return fault.TryAgain("stopped before the end of %s", in.name)
+		}
+		if err := r.pass(frame); err != nil {
+			return err
+		}
+		if _, isSchema := frame.(*format.Schema); isSchema && config.DryRun {
+			return nil
+		}
+		if _, isEnd := frame.(*format.End); isEnd {
+			return nil
+		}
+	}
+}
+
+func (r *replayer) pass(frame format.Frame) error {
+	switch f := frame.(type) {
+	case *format.Header:
+		return r.start(f)
+	case *format.Schema:
+		return r.describe(f.Tables)
+	case *format.Batch:
+		defer f.Release()
+		if v := r.views[f.Table.String()]; v != nil {
+			narrowed := f.With(v.table, v.pick(f.Columns), v.pick(f.Old))
+			defer narrowed.Release()
+			return r.out.Batch(narrowed)
+		}
+		return nil
+	case *format.Heartbeat:
+		return nil // this run has its own
+	case *format.TableDone:
+		if r.views[f.Table] == nil {
+			return nil
+		}
+	case *format.End:
+		if !f.Complete && !r.header.Follows {
+			return fault.NeedsPerson("the stream is not whole: its reader was stopped before the end of the copy")
+		}
+	}
+	return r.config.Out.Send(frame)
+}
+
+func (r *replayer) start(h *format.Header) error {
+	r.header = h
+	s := r.config.Selection
+	if h.Pipeline != "" && len(s.Tables)+len(s.Exclude)+len(s.Columns.Settings) > 0 {
+		// A target that has had one part must not take its position for that of the others.
+		h.Pipeline = names.Digest(h.Pipeline, fmt.Sprintf("%q %q %q", s.Tables, s.Exclude, s.Columns.Settings))
+	}
+	return r.out.Replay(*h)
+}
+
+func (r *replayer) describe(tables []*format.Table) error {
+	first, selection := r.known == nil, &r.config.Selection
+	fresh := make(map[string]bool, len(tables))
+	for _, t := range tables {
+		fresh[t.String()] = true
+	}
+	r.known = append(slices.DeleteFunc(r.known, func(t *format.Table) bool { return fresh[t.String()] }), tables...)
+	chosen := selection.Choose(r.known, r.header.Source.Schema, func(*format.Table) bool { return true })
+	if first {
+		if err := selection.Check(tables, chosen); err != nil {
+			return err
+		}
+	}
+	var kept []*format.Table
+	for _, t := range chosen {
+		if !fresh[t.String()] {
+			continue
+		}
+		projected, err := project(selection, t, r.header.Follows || t.Copy == nil)
+		if err != nil {
+			return err
+		}
+		v := &view{table: projected}
+		for _, f := range projected.Fields {
+			v.places = append(v.places, t.Index(f.Name))
+		}
+		r.views[t.String()], kept = v, append(kept, projected)
+	}
+	if len(kept) == 0 && !first {
+		return nil
+	}
+	return r.out.Schema(kept...)
+}
+
+func (v *view) pick(columns []format.Column) []format.Column {
+	if len(columns) == 0 || len(columns) == len(v.places) {
+		return columns
+	}
+	picked := make([]format.Column, len(v.places))
+	for i, place := range v.places {
+		picked[i] = columns[place]
+	}
+	return picked
+}

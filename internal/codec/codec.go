@@ -1,0 +1,116 @@
+// Package codec turns rows into bytes and back, for any adaptor that stores or
+// carries them. It knows nothing of where the bytes live.
+package codec
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// Format is a way to store data. It holds either one table's rows or a whole stream.
+type Format struct {
+	Name string
+	// Extensions has the usual one first.
+	Extensions []string
+	// NewRowEncoder is set for a format of rows. A label, if any, goes into each row as its table's name.
+	NewRowEncoder func(t *format.Table, label string) (RowEncoder, error)
+	// NewStreamEncoder is set for a format of streams.
+	NewStreamEncoder func(w io.Writer, compress bool) format.Encoder
+}
+
+// RowEncoder spells the rows of one table.
+type RowEncoder interface {
+	// Append adds one row, with whatever ends it.
+	Append(dst []byte, b *format.Batch, row int) ([]byte, error)
+}
+
+// The formats.
+var (
+	JSONL  = &Format{Name: "jsonl", Extensions: []string{".jsonl", ".ndjson"}, NewRowEncoder: newJSONLEncoder}
+	Binary = &Format{Name: "tr", Extensions: []string{".tr"}, NewStreamEncoder: format.NewEncoder}
+	Text   = &Format{
+		Name: "text", Extensions: []string{".tr.jsonl"},
+		NewStreamEncoder: func(w io.Writer, _ bool) format.Encoder { return format.NewTextEncoder(w) },
+	}
+)
+
+// formats has a longer extension before any that it ends with.
+var formats = []*Format{Text, JSONL, Binary}
+
+// Choices lists the formats' names, for help and messages.
+const Choices = "jsonl, text or tr"
+
+// IsStream reports whether the format holds a whole stream.
+func (f *Format) IsStream() bool { return f.NewStreamEncoder != nil }
+
+// Named returns the format that --format names.
+func Named(name string) (*Format, error) {
+	for _, f := range formats {
+		if name == f.Name || "."+name == f.Extensions[len(f.Extensions)-1] {
+			return f, nil
+		}
+	}
+	return nil, fault.Usage("--format takes %s, not %q", Choices, name)
+}
+
+// ByExtension returns the format that a name implies, or nil, and the name without that extension.
+func ByExtension(name string) (_ *Format, stem string) {
+	for _, f := range formats {
+		for _, extension := range f.Extensions {
+			if cut := len(name) - len(extension); cut >= 0 && strings.EqualFold(name[cut:], extension) {
+				return f, name[:cut]
+			}
+		}
+	}
+	return nil, name
+}
+
+const detectionSize = 64 << 10
+
+// Detect returns the format that input starts with, or nil if it is blank, and all of the input, with any text in UTF-8.
+func Detect(r io.Reader) (*Format, io.Reader, error) {
+	in := bufio.NewReaderSize(transform.NewReader(bufio.NewReaderSize(r, detectionSize), unicode.BOMOverride(transform.Nop)), detectionSize)
+	// It waits for no more than one line, as a pipe may be slow.
+	for want := 1; ; want = in.Buffered() + 1 {
+		_, err := in.Peek(want)
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
+			return nil, nil, err
+		}
+		start, _ := in.Peek(in.Buffered()) // already there
+		line, _, ended := bytes.Cut(bytes.TrimLeft(start, " \t\r\n"), []byte("\n"))
+		switch {
+		case format.IsStream(start):
+			return Binary, in, nil
+		case !ended && err == nil:
+		case len(line) == 0 && errors.Is(err, io.EOF):
+			return nil, in, nil
+		case opensTextForm(line):
+			return Text, in, nil
+		default:
+			return JSONL, in, nil
+		}
+	}
+}
+
+func opensTextForm(line []byte) bool {
+	var first struct {
+		Frame   string `json:"frame"`
+		Version int    `json:"version"`
+		Stage   string `json:"stage"`
+	}
+	if json.Unmarshal(line, &first) != nil {
+		// It is cut, or longer than what has been read.
+		return bytes.HasPrefix(line, []byte(`{"frame":"header","version":`))
+	}
+	return first.Frame == "header" && first.Version > 0 || first.Frame == "error" && strings.HasPrefix(first.Stage, "tr-")
+}
