@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/format"
@@ -72,8 +73,14 @@ func readRows(ctx context.Context, config adaptors.ReadConfig, inputs []*input, 
 		}
 		tables[i] = nil // its buffers can go
 	}
-	return nil
+	if slices.ContainsFunc(inputs, func(in *input) bool { return in.live }) {
+		time.Sleep(signalLag)
+	}
+	return context.Cause(ctx)
 }
+
+// signalLag is time for a signal to be noticed. Ctrl-C also kills a pipe's producer, and that must not pass for the end of its rows.
+const signalLag = 25 * time.Millisecond
 
 // group gives each input a table: its own, or the one that -t names.
 func group(config adaptors.ReadConfig, inputs []*input, out *feed.Feed) ([]*rowTable, error) {
