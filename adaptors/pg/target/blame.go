@@ -1,0 +1,97 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/pg/session"
+	"github.com/trpipe/trpipe/format"
+)
+
+// The SQLSTATEs that change what happens next.
+const (
+	restrictViolation     = "23001"
+	foreignKeyViolation   = "23503"
+	uniqueViolation       = "23505"
+	exclusionViolation    = "23P01"
+	insufficientPrivilege = "42501"
+)
+
+// isRowFault reports whether the server refused a value, a constraint's condition or a row's size.
+func isRowFault(err error) bool {
+	state := session.State(err)
+	return strings.HasPrefix(state, "22") || strings.HasPrefix(state, "23") || state == "54000"
+}
+
+var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)(, column .*)?`)
+
+// placeCopyError names the row and the column at which a COPY of these rows failed.
+func placeCopyError(err error, b *format.Batch, rows []int) error {
+	server, _ := errors.AsType[*pgconn.PgError](err)
+	if !isRowFault(err) {
+		return about(b.Table.String(), err)
+	}
+	if place := copyPlace.FindStringSubmatch(server.Where); place != nil {
+		field := -1
+		for i, f := range b.Table.Fields {
+			if label := ", column " + f.Name; place[2] == label || strings.HasPrefix(place[2], label+": ") || place[2] == "" && f.Name == server.ColumnName {
+				field = i
+			}
+		}
+		if line, _ := strconv.Atoi(place[1]); line >= 1 && line <= len(rows) {
+			return b.Fault(rows[line-1], field, session.Explain(err))
+		}
+	}
+	return about(b.Table.String(), err)
+}
+
+// blame makes a Refusal of an error that some row caused, and finds the value where the server did not name it.
+func (w *writer) blame(ctx context.Context, deltas []*delta, err error) error {
+	if !isRowFault(err) {
+		return err
+	}
+	server, _ := errors.AsType[*pgconn.PgError](err)
+	_, placed := errors.AsType[*format.ValueError](err)
+	// Under --rejects the shared code finds the row. The server names the rows that break a table's constraints.
+	if placed || w.config.Careful || server.TableName != "" {
+		return adaptors.Refusal(err)
+	}
+	for _, d := range deltas {
+		if d.net == nil {
+			continue
+		}
+		for _, field := range d.into.written {
+			if w.tryValues(ctx, d, field, d.rows) == nil {
+				continue
+			}
+			first := sort.Search(len(d.rows), func(n int) bool { return w.tryValues(ctx, d, field, d.rows[:n+1]) != nil })
+			if first < len(d.rows) {
+				return adaptors.Refusal(d.net.Upserts.Fault(d.rows[first], field, session.Explain(server)))
+			}
+		}
+	}
+	return adaptors.Refusal(err)
+}
+
+var errTrial = errors.New("a trial is always undone")
+
+// tryValues returns the error with which the server refuses some rows' values for one column.
+func (w *writer) tryValues(ctx context.Context, d *delta, field int, rows []int) (refusal error) {
+	_ = w.main.attempt(ctx, func() error { // the outcome is in refusal
+		s := &statement{}
+		source := s.source(d.into, d.net.Upserts, rows, values([]int{field}))
+		err := w.query(ctx, s, "SELECT count("+alias('c', field)+"::"+d.into.encoders[field].typ.declared+") FROM "+source+" AS s", nil)
+		if isRowFault(err) {
+			refusal = err
+		}
+		return errTrial
+	})
+	return refusal
+}

@@ -1,0 +1,143 @@
+package target
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// laneMemory bounds the bytes that wait in lanes.
+const laneMemory = 10 << 20
+
+// lanes run jobs on connections of their own. Each statement there commits by
+// itself, so no lane holds a transaction open while the input is idle.
+type lanes struct {
+	ctx    context.Context
+	fail   context.CancelCauseFunc
+	dial   func(context.Context) (*link, error)
+	queues []chan job
+	room   *semaphore.Weighted
+
+	routes           map[route]int
+	pending, workers sync.WaitGroup
+}
+
+// route is one scan of one table. Its jobs run in order, on one lane.
+type route struct {
+	table string
+	part  int
+}
+
+type job struct {
+	weight int64
+	run    func(context.Context, *link) error
+}
+
+func newLanes(count int, dial func(context.Context) (*link, error)) *lanes {
+	l := &lanes{dial: dial, queues: make([]chan job, count), room: semaphore.NewWeighted(laneMemory), routes: map[route]int{}}
+	l.ctx, l.fail = context.WithCancelCause(context.Background())
+	return l
+}
+
+func (w *writer) dialLane(ctx context.Context) (*link, error) {
+	// The main connection's next commit waits for the disk, for everything before it.
+	conn, err := dial(ctx, w.server, map[string]string{"synchronous_commit": "off"})
+	if err == nil {
+		conn.queue("", "SELECT pg_advisory_lock_shared("+lanesKey(w.owner)+")")
+		err = conn.flush(ctx)
+	}
+	return conn, err
+}
+
+// submit waits for room and queues a job. It returns the first error of any job so far.
+func (l *lanes) submit(r route, j job) error {
+	j.weight = min(j.weight, laneMemory)
+	if l.room.Acquire(l.ctx, j.weight) != nil {
+		return context.Cause(l.ctx)
+	}
+	lane, met := l.routes[r]
+	if !met {
+		lane = len(l.routes) % len(l.queues)
+		l.routes[r] = lane
+	}
+	if l.queues[lane] == nil {
+		queue := make(chan job, 256)
+		l.queues[lane] = queue
+		l.workers.Go(func() { l.work(queue) })
+	}
+	l.pending.Add(1)
+	l.queues[lane] <- j
+	return nil
+}
+
+// after queues a job that starts when all that is now queued for a table is done.
+func (l *lanes) after(table string, j job) error {
+	var routes []route
+	for r := range l.routes {
+		if r.table == table {
+			routes = append(routes, r)
+		}
+	}
+	if len(routes) == 0 {
+		routes = []route{{table: table}}
+	}
+	// Whichever lane gets there last does it.
+	var mu sync.Mutex
+	left := len(routes)
+	arrive := func(ctx context.Context, conn *link) error {
+		mu.Lock()
+		left--
+		last := left == 0
+		if mu.Unlock(); !last {
+			return nil
+		}
+		return j.run(ctx, conn)
+	}
+	for _, r := range routes {
+		if err := l.submit(r, job{run: arrive}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lanes) work(queue <-chan job) {
+	conn, err := l.dial(l.ctx)
+	if conn != nil {
+		defer conn.Hangup()
+	}
+	for j := range queue {
+		if err == nil && l.ctx.Err() == nil {
+			err = j.run(l.ctx, conn)
+		}
+		if err != nil {
+			l.fail(err)
+		}
+		l.room.Release(j.weight)
+		l.pending.Done()
+	}
+}
+
+// wait returns when every job has run.
+func (l *lanes) wait() error {
+	l.pending.Wait()
+	return context.Cause(l.ctx)
+}
+
+// stop abandons the jobs and closes the connections.
+func (l *lanes) stop() {
+	l.fail(nil)
+	l.release()
+}
+
+// release closes the connections once their jobs are done. A later job opens another.
+func (l *lanes) release() {
+	for i, queue := range l.queues {
+		if l.queues[i] = nil; queue != nil {
+			close(queue)
+		}
+	}
+	l.workers.Wait()
+	clear(l.routes)
+}
