@@ -167,7 +167,6 @@ func (t *rowTable) describe() (err error) {
 	whole := &format.Table{Name: t.name, Fields: shape.Fields, Sparse: shape.Sparse}
 	switch {
 	case t.whole != nil:
-		// A key that a late change names would not hold for the rows that have gone.
 		whole.Copy, whole.Key = t.whole.Copy, t.whole.Key
 	case shape.Plain > 0 || shape.Rows == 0:
 		whole.Copy, t.copying = &format.Copy{ID: names.NewID()}, true
@@ -179,6 +178,9 @@ func (t *rowTable) describe() (err error) {
 		whole.Key = names.List(key)
 	} else if t.whole == nil && !slices.ContainsFunc(shape.Key, func(name string) bool { return whole.Index(name) < 0 }) {
 		whole.Key = shape.Key
+	}
+	if t.whole != nil && len(whole.Key) == 0 && len(shape.Key) > 0 {
+		return fault.Usage("the changes to %s name a key, too late for the rows that the pipe has brought: say --key %s", whole, strings.Join(shape.Key, ","))
 	}
 	for _, name := range whole.Key {
 		if whole.Index(name) < 0 {

@@ -17,10 +17,10 @@ func TestJSONLKeepsEveryValue(t *testing.T) {
 		`{"zip":"007","n":1,"big":123456789012345678901234567890,"price":1.50,"mixed":"1","nested":{"a":[1.0,null]},"ok":true,"none":null,"half":"\ud800"}`,
 		`{"zip":"é\n\u0000","n":-9223372036854775808,"big":9223372036854775808,"price":-0,"mixed":1,"nested":[],"ok":null}`,
 		`{}`,
-		`{"price":0.1000000000000000000000000001,"mixed":1e99999,"late":"2024-01-01"}`)
+		`{"price":0.1000000000000000000000000001,"mixed":1e99999,"late":"2024-01-01","_change":{"by":1}}`)
 	sh.Write("t.jsonl", rows)
 	testbed.Equal(t, sh.OK("tr-read file t.jsonl"+showTypes),
-		"t: zip text, n int64, big decimal, price decimal, mixed json, nested json, ok bool, none text, half json, late text")
+		"t: zip text, n int64, big decimal, price decimal, mixed json, nested json, ok bool, none text, half json, late text, _change json")
 	for _, line := range []string{"tr-read file t.jsonl", "cat t.jsonl | tr-read file", "tr-read file t.jsonl --text | jq -c . | tr-read file -"} {
 		testbed.Equal(t, sh.OK(line+" | tr-write file -"), rows)
 	}

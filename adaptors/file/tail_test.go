@@ -29,6 +29,10 @@ func TestChangesReplayFromJSONL(t *testing.T) {
 	testbed.Equal(t, sh.OK("tr-read file t.jsonl --text | jq -c 'select(.op)'"), lines(copied("t", 1), changes))
 	testbed.Equal(t, sh.OK("tr-read file t.jsonl --text | jq -c '.tables[]? | [.key, .sparse]'"), `[["id"],true]`)
 	testbed.Equal(t, sh.OK("tr-read file t.jsonl | tr-write file")+"\n", sh.Read("t.jsonl"))
+
+	const lateChanges = `(yes '{"id":1}' | head -300000; cat t.jsonl) | tr-read file`
+	sh.Ends(lateChanges+" | tr-write null", 2, "say --key id")
+	sh.OK(lateChanges + " --key id | tr-write null")
 }
 
 func TestAnUnfinishedCopyIsNeverAcknowledged(t *testing.T) {

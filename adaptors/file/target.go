@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -125,7 +124,7 @@ func (t *target) Traits() adaptors.Traits {
 
 // print writes to the device.
 func (t *target) print(data []byte) (err error) {
-	var device io.Writer = stage.Stdout
+	device := stage.Stdout
 	if t.path != stdio {
 		if t.opened == nil {
 			if t.opened, err = os.OpenFile(t.path, os.O_WRONLY, 0); err != nil {

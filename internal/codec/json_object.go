@@ -42,7 +42,7 @@ func (o *jsonObject) parse(text []byte) error {
 	}
 	var details []byte
 	err := o.reader.Each(text, func(name, raw []byte) error {
-		if string(name) == changeMember && bytes.HasPrefix(raw, []byte("{")) {
+		if string(name) == changeMember && raw[0] == '{' && bytes.Contains(raw, []byte(`"op"`)) {
 			details = raw
 		} else {
 			o.row = append(o.row, member{name, raw})
