@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -31,7 +30,7 @@ type changeDetails struct {
 	Key       []string       `json:"key"`
 	Old       jsontext.Value `json:"old"`
 	Unchanged []string       `json:"unchanged"`
-	Time      time.Time      `json:"time"`
+	Time      string         `json:"time"`
 	Tx        uint64         `json:"tx"`
 }
 
@@ -64,8 +63,13 @@ func (o *jsonObject) parseChange(details []byte) error {
 		return fmt.Errorf("%s does not describe a change: %s", changeMember, err.Error())
 	}
 	o.change.Tx = o.details.Tx
-	if !o.details.Time.IsZero() {
-		o.change.Time = o.details.Time.UnixMicro()
+	if o.details.Time != "" {
+		value, err := format.ParseText(nil, commitTime, []byte(o.details.Time))
+		if err != nil {
+			return fmt.Errorf("the time of %s: %w", changeMember, err)
+		}
+		at := format.ReadMoment(value)
+		o.change.Time = at.Seconds*1e6 + int64(at.Nanos/1000)
 	}
 	for _, op := range []format.Op{format.Insert, format.Update, format.Delete, format.Truncate} {
 		if o.details.Op == format.OpName(op) {
