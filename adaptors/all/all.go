@@ -5,11 +5,13 @@ import (
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/file"
 	"github.com/trpipe/trpipe/adaptors/null"
+	"github.com/trpipe/trpipe/adaptors/pg"
 )
 
 // Adaptors returns them in the order that help shows.
 func Adaptors() []adaptors.Adaptor {
 	return []adaptors.Adaptor{
+		pg.Adaptor(),
 		file.Adaptor(),
 		null.Adaptor(),
 	}

@@ -78,6 +78,7 @@ const (
 	Copying   Phase = "copying"   // the rows up to After are
 	Copied    Phase = "copied"    // all are, and other tables are still being copied
 	Following Phase = "following" // only changes come
+	Done      Phase = "done"      // a read without a tail is over
 	Skipped   Phase = "skipped"   // it cannot be followed, for Reason
 )
 

@@ -4,8 +4,10 @@ package session
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/url"
@@ -16,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
@@ -81,6 +84,7 @@ func (c *Config) Address() string {
 // Conn is a connection with our settings made.
 type Conn struct {
 	*pgx.Conn
+	Intake *Intake
 	// Version is as server_version_num: 180006.
 	Version int
 	// MoneyScale is how many digits of a money value follow the point, in the server's own locale.
@@ -89,7 +93,7 @@ type Conn struct {
 
 // Connect opens a connection. extra has more settings, or other values for ours.
 func (c *Config) Connect(ctx context.Context, extra map[string]string) (*Conn, error) {
-	return c.connect(ctx, c.conn, extra)
+	return c.connect(ctx, c.conn.Copy(), extra)
 }
 
 // ConnectForReplication opens a connection that takes replication commands, and SQL only through the simple protocol.
@@ -101,6 +105,12 @@ func (c *Config) ConnectForReplication(ctx context.Context, extra map[string]str
 }
 
 func (c *Config) connect(ctx context.Context, config *pgx.ConnConfig, extra map[string]string) (*Conn, error) {
+	var intake *Intake
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		_, encrypted := w.(*tls.Conn)
+		intake = &Intake{conn: r, encrypted: encrypted}
+		return pgproto3.NewFrontend(intake, w)
+	}
 	raw, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, c.explainConnect(err)
@@ -120,7 +130,7 @@ func (c *Config) connect(ctx context.Context, config *pgx.ConnConfig, extra map[
 		_ = raw.Close(ctx)
 		return nil, Explain(err)
 	}
-	conn := &Conn{Conn: raw}
+	conn := &Conn{Conn: raw, Intake: intake}
 	conn.Version, _ = strconv.Atoi(string(results[1].Rows[0][0]))
 	conn.MoneyScale, _ = strconv.Atoi(string(results[1].Rows[0][1]))
 	return conn, nil

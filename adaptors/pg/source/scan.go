@@ -1,0 +1,204 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trpipe/trpipe/adaptors/pg/session"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/copier"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+)
+
+// scan is how to read one table, view or query.
+type scan struct {
+	stream *format.Table
+	// types has one for each of the stream's columns.
+	types []*valueType
+	// relation is nil for a query.
+	relation *relation
+	from     string
+	// condition is what --where says, or "".
+	condition string
+}
+
+// conditionOf joins what --where says of a table. A line break ends any comment in it.
+func conditionOf(selection *names.Selection, t *format.Table) string {
+	var conditions []string
+	for _, condition := range selection.Where.All(t) {
+		conditions = append(conditions, "("+condition+"\n)")
+	}
+	return strings.Join(conditions, " AND ")
+}
+
+func newScan(r *relation, stream *format.Table, condition string) *scan {
+	s := &scan{stream: stream, relation: r, from: r.from(), condition: condition}
+	for _, f := range stream.Fields {
+		s.types = append(s.types, r.column(int16(f.ID)).valueType)
+	}
+	return s
+}
+
+// origin tells apart the sets of rows that a target may have been given.
+func origin(source format.Endpoint, from, condition string) string {
+	return names.Digest(source.Server, source.Database, from, condition)
+}
+
+// query selects the rows that also meet more conditions.
+func (s *scan) query(more ...string) string {
+	columns := make([]string, len(s.types))
+	for i, t := range s.types {
+		if columns[i] = session.Ident(s.stream.Fields[i].Name); !t.binary {
+			// concat uses the type's own output, as the log does; a cast to text may not.
+			columns[i] = fmt.Sprintf("CASE WHEN pg_catalog.num_nulls(%s) = 0 THEN pg_catalog.concat(%[1]s) END", columns[i])
+		}
+	}
+	query := "SELECT " + strings.Join(columns, ", ") + " FROM " + s.from
+	conditions := slices.DeleteFunc(append([]string{s.condition}, more...), func(c string) bool { return c == "" })
+	if len(conditions) > 0 {
+		query += " WHERE " + strings.Join(conditions, " AND ")
+	}
+	return query
+}
+
+// checkCondition has the server parse --where, alone in one statement, before any row is read.
+func (s *scan) checkCondition(ctx context.Context, conn *session.Conn) error {
+	if s.condition == "" {
+		return nil
+	}
+	_, err := conn.PgConn().Prepare(ctx, "", s.query(), nil)
+	return explainCondition(s.stream, err)
+}
+
+func explainCondition(t *format.Table, err error) error {
+	if state := session.State(err); strings.HasPrefix(state, "42") && state != "42501" || strings.HasPrefix(state, "22") {
+		return fault.Usage("--where on %s: %w; a condition for one table is written --where TABLE:CONDITION", t, session.Explain(err))
+	}
+	return session.Explain(err)
+}
+
+// part reads the rows that meet more conditions.
+func (s *scan) part(snap *snapshot, last []string, more ...string) copier.Part {
+	return copier.Part{Last: last, Read: func(ctx context.Context, worker int, rows *copier.Rows) error {
+		conn, err := snap.worker(ctx, worker)
+		if err != nil {
+			return err
+		}
+		decoder := &copyDecoder{scan: s, rows: rows, intake: conn.Intake}
+		// The rollback lets go of the worker's locks, which would otherwise add up over many tables.
+		_, err = conn.PgConn().CopyTo(ctx, decoder, "COPY ("+s.query(more...)+") TO STDOUT (FORMAT binary); ROLLBACK TO part")
+		conn.Intake.Pause = 0
+		switch {
+		case decoder.err != nil:
+			return decoder.err
+		case session.State(err) == "55P03":
+			return fault.TryAgain("reading %s: another session is waiting to lock it exclusively, and we gave way", s.stream)
+		case err != nil:
+			return fmt.Errorf("reading %s: %w", s.stream, session.Explain(err))
+		}
+		return nil
+	}}
+}
+
+// copyDecoder takes COPY's binary form, of which the server sends one row to a message.
+type copyDecoder struct {
+	*scan
+	rows   *copier.Rows
+	intake *session.Intake
+	opened bool
+	err    error
+}
+
+const copySignature = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+
+var errBadCopy = errors.New("the server sent a malformed row")
+
+func (d *copyDecoder) Write(message []byte) (int, error) {
+	rest := message
+	if !d.opened {
+		if rest, d.opened = bytes.CutPrefix(rest, []byte(copySignature)); !d.opened {
+			d.err = errBadCopy
+		}
+	}
+	for d.err == nil && len(rest) > 0 && string(rest) != "\xff\xff" {
+		size := len(rest)
+		if rest, d.err = d.decodeRow(rest); d.err == nil {
+			d.err = d.rows.Added(size - len(rest))
+		}
+		if d.rows.Rows == 0 {
+			// A whole batch has gone, so this is bulk.
+			d.intake.Pause = 500 * time.Microsecond
+		}
+	}
+	return len(message), d.err
+}
+
+func (d *copyDecoder) decodeRow(row []byte) (rest []byte, err error) {
+	be, le := binary.BigEndian, binary.LittleEndian
+	b := d.rows.Batch
+	if len(row) < 2 || int(be.Uint16(row)) != len(d.types) {
+		return nil, errBadCopy
+	}
+	row = row[2:]
+	for i, t := range d.types {
+		if len(row) < 4 {
+			return nil, errBadCopy
+		}
+		c, size := &b.Columns[i], int(int32(be.Uint32(row)))
+		if row = row[4:]; size < 0 {
+			if !b.Table.Fields[i].Nullable {
+				return nil, b.Fault(b.Rows, i, errors.New("a key cannot be NULL"))
+			}
+			c.AppendMark(format.Null)
+			continue
+		}
+		if size > len(row) {
+			return nil, errBadCopy
+		}
+		value := row[:size]
+		row = row[size:]
+		// The commonest types skip the call.
+		switch kind := t.stream.Kind; {
+		case kind == format.Int16 && size == 2:
+			c.Data = le.AppendUint16(c.Data, be.Uint16(value))
+		case kind == format.Int32 && size == 4:
+			c.Data = le.AppendUint32(c.Data, be.Uint32(value))
+		case kind == format.Int64 && size == 8:
+			c.Data = le.AppendUint64(c.Data, be.Uint64(value))
+		case size > format.MaxValue:
+			return nil, b.Fault(b.Rows, i, format.ValueTooLarge(size))
+		case kind == format.Text:
+			c.Append(value)
+		default:
+			var data []byte
+			if t.binary {
+				data, err = t.codec.DecodeBinary(c.Data, &t.stream, value)
+			} else {
+				data, err = t.codec.DecodeText(c.Data, &t.stream, value)
+			}
+			if err != nil {
+				return nil, b.Fault(b.Rows, i, err)
+			}
+			c.Data = data
+			c.End()
+		}
+	}
+	return row, nil
+}
+
+// oidList spells OIDs as an array.
+func oidList(leaves []leaf) string {
+	spelt := make([]string, len(leaves))
+	for i, l := range leaves {
+		spelt[i] = strconv.FormatUint(uint64(l.oid), 10)
+	}
+	return "'{" + strings.Join(spelt, ",") + "}'::pg_catalog.oid[]"
+}

@@ -1,0 +1,136 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trpipe/trpipe/adaptors/pg/session"
+	"github.com/trpipe/trpipe/internal/copier"
+)
+
+// Sizes are in pages, of 8 kB on nearly every server.
+const (
+	smallestPart = 512
+	// A part is the most that a resumed copy reads again, and what the other workers wait for at a cut.
+	largestKeyPart  = 4096
+	largestPagePart = 32768
+	mostKeyParts    = 4096
+	// sampledPages is how many pages are looked at to place each bound.
+	sampledPages = 8
+)
+
+// measure replaces the statistics' sizes, which may be stale or missing, with those of the files.
+func (s *snapshot) measure(ctx context.Context, relations []*relation) error {
+	var leaves []*leaf
+	var oids []uint32
+	for _, r := range relations {
+		for i := range r.leaves {
+			leaves, oids = append(leaves, &r.leaves[i]), append(oids, r.leaves[i].oid)
+		}
+	}
+	var pages int64
+	return each(ctx, s.leader, `SELECT coalesce(pg_catalog.pg_relation_size(oid), 0) / pg_catalog.current_setting('block_size')::int FROM unnest($1::oid[]) AS oid`,
+		[]any{oids}, []any{&pages}, func() {
+			const usualRowsToAPage = 60
+			l := leaves[0]
+			if leaves = leaves[1:]; l.pages > 0 && l.rows > 0 {
+				l.rows = l.rows * pages / l.pages
+			} else {
+				l.rows = pages * usualRowsToAPage
+			}
+			l.pages = pages
+		})
+}
+
+// size returns the pages of all the relation's files, and of the longest. Both are 0 if it cannot be split.
+func (s *scan) size() (total, longest int64) {
+	if s.relation == nil || !s.relation.readable || slices.ContainsFunc(s.relation.leaves, func(l leaf) bool { return l.foreign }) {
+		return 0, 0
+	}
+	for _, l := range s.relation.leaves {
+		total, longest = total+l.pages, max(longest, l.pages)
+	}
+	return total, longest
+}
+
+// ownRows keeps out a partition attached since the snapshot, which our lock does not prevent.
+func (s *scan) ownRows() string {
+	if s.relation == nil || s.relation.kind != partitionedTable || !s.relation.readable {
+		return ""
+	}
+	return "tableoid = ANY (" + oidList(s.relation.leaves) + ")"
+}
+
+// partsFor gives each worker several parts, so that they finish together.
+func partsFor(pages, largest int64, jobs int) int64 {
+	each := min(max(pages/int64(8*jobs), smallestPart), largest)
+	return max(pages/each, 1)
+}
+
+// splitByPage is the fastest way to read, but its parts mean nothing under another snapshot.
+func (s *scan) splitByPage(snap *snapshot) []copier.Part {
+	total, longest := s.size()
+	count := min(partsFor(total, largestPagePart, len(snap.workers)), longest)
+	if count <= 1 || len(snap.workers) == 1 || snap.leader.Version < 140000 {
+		return []copier.Part{s.part(snap, nil, s.ownRows())}
+	}
+	parts := make([]copier.Part, count)
+	for i := range count {
+		pages := fmt.Sprintf("ctid >= '(%d,0)'", longest*i/count)
+		if i < count-1 {
+			pages += fmt.Sprintf(" AND ctid < '(%d,0)'", longest*(i+1)/count)
+		}
+		parts[i] = s.part(snap, nil, s.ownRows(), pages)
+	}
+	return parts
+}
+
+// beyond compares the key with a bound.
+func (s *scan) beyond(operator string, bound []string) string {
+	if bound == nil {
+		return ""
+	}
+	literals := make([]string, len(bound))
+	for i, value := range bound {
+		literals[i] = session.Literal(value)
+	}
+	return "(" + session.Idents(s.stream.Key) + ") " + operator + " (" + strings.Join(literals, ", ") + ")"
+}
+
+// sampleBounds returns keys, after a given one, that cut the table into parts of about one size.
+func (s *scan) sampleBounds(ctx context.Context, snap *snapshot, after []string) (bounds [][]string, err error) {
+	total, _ := s.size()
+	count := min(partsFor(total, largestKeyPart, len(snap.workers)), mostKeyParts)
+	if count == 1 {
+		return nil, nil
+	}
+	key := session.Idents(s.stream.Key)
+	var texts []string
+	for _, name := range s.stream.Key {
+		texts = append(texts, "pg_catalog.concat("+session.Ident(name)+")")
+	}
+	query := fmt.Sprintf(`
+		SELECT ARRAY[%s] FROM (
+			SELECT %s, row_number() OVER (ORDER BY %[2]s) AS "trpipe place", count(*) OVER () AS "trpipe count"
+			FROM %s TABLESAMPLE SYSTEM (%g)
+		) AS sample WHERE "trpipe place" %% ("trpipe count" / %d + 1) = 0`,
+		strings.Join(texts, ", "), key, s.from, min(100*float64(sampledPages*count)/float64(total), 100), count)
+	if after != nil {
+		query += " AND " + s.beyond(">", after)
+	}
+	var bound []string
+	err = each(ctx, snap.leader, query+` ORDER BY "trpipe place"`, nil, []any{&bound}, func() { bounds = append(bounds, bound) })
+	return bounds, err
+}
+
+// splitByKey returns the parts between bounds, from after a key to the table's end.
+func (s *scan) splitByKey(snap *snapshot, after []string, bounds [][]string) []copier.Part {
+	var parts []copier.Part
+	for _, last := range append(slices.Clip(bounds), nil) {
+		parts = append(parts, s.part(snap, last, s.ownRows(), s.beyond(">", after), s.beyond("<=", last)))
+		after = last
+	}
+	return parts
+}
