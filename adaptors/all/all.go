@@ -3,6 +3,7 @@ package all
 
 import (
 	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/ch"
 	"github.com/trpipe/trpipe/adaptors/file"
 	"github.com/trpipe/trpipe/adaptors/null"
 	"github.com/trpipe/trpipe/adaptors/pg"
@@ -12,6 +13,7 @@ import (
 func Adaptors() []adaptors.Adaptor {
 	return []adaptors.Adaptor{
 		pg.Adaptor(),
+		ch.Adaptor(),
 		file.Adaptor(),
 		null.Adaptor(),
 	}

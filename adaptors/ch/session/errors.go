@@ -1,0 +1,61 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/trpipe/trpipe/internal/fault"
+)
+
+// The server's error codes that callers tell apart.
+const (
+	TooManyParts       proto.Error = 252
+	ViolatedConstraint proto.Error = 469
+	AccessDenied       proto.Error = 497
+)
+
+// passing has the codes of a server that is busy, or has lost touch with its peers.
+var passing = []proto.Error{
+	TooManyParts,
+	159, // TIMEOUT_EXCEEDED
+	202, // TOO_MANY_SIMULTANEOUS_QUERIES
+	209, // SOCKET_TIMEOUT
+	210, // NETWORK_ERROR
+	241, // MEMORY_LIMIT_EXCEEDED
+	242, // TABLE_IS_READ_ONLY
+	319, // UNKNOWN_STATUS_OF_INSERT
+	473, // DEADLOCK_AVOIDED
+	692, // TOO_MANY_MUTATIONS
+	745, // SERVER_OVERLOADED
+	999, // KEEPER_EXCEPTION
+}
+
+// serverError is an exception without the driver's account of where it met it.
+type serverError struct{ *ch.Exception }
+
+func (e serverError) Error() string {
+	return "ClickHouse says: " + strings.Join(strings.Fields(strings.TrimPrefix(e.Message, "DB::Exception: ")), " ")
+}
+
+func (e serverError) Unwrap() error { return e.Exception }
+
+// explain gives a driver's error its message and its exit code.
+func explain(err error) error {
+	exception, fromServer := ch.AsException(err)
+	switch {
+	case fromServer && exception.IsCode(passing...):
+		return fault.TryAgain("%w", serverError{exception})
+	case fromServer:
+		return serverError{exception}
+	case errors.Is(err, context.DeadlineExceeded):
+		return fault.TryAgain("%w", err)
+	}
+	return err
+}
+
+// Is reports whether err is the server's, with one of these codes.
+func Is(err error, codes ...proto.Error) bool { return ch.IsErr(err, codes...) }

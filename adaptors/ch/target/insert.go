@@ -1,0 +1,99 @@
+package target
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/ClickHouse/ch-go"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/ch/block"
+	"github.com/trpipe/trpipe/adaptors/ch/session"
+	"github.com/trpipe/trpipe/internal/names"
+)
+
+// token names an insert, so that a table which remembers inserts drops a retry of it, and never an equal one that is not.
+func token(name string) ch.Setting { return session.Setting("insert_deduplication_token", name) }
+
+// streamed returns the query that inserts first and then whatever next returns, until that is nil.
+func (w *writer) streamed(s *stored, first *block.Block, next func(context.Context) (*block.Block, error), settings ...ch.Setting) ch.Query {
+	input := first.Input(nil)
+	var columns []string
+	for _, c := range input {
+		columns = append(columns, c.Name)
+	}
+	return ch.Query{
+		Body: "INSERT INTO " + w.pool.Table(s.name) + " " + tuple(columns) + " VALUES", Input: input, Settings: settings,
+		OnInput: func(ctx context.Context) error {
+			b, err := next(ctx)
+			if err != nil {
+				return err
+			}
+			if b != nil {
+				b.Input(input[:0])
+				return nil
+			}
+			// The driver would send the last block again.
+			for i := range input {
+				input[i].Data = block.Empty
+			}
+			return io.EOF
+		},
+	}
+}
+
+// insert writes blocks in one statement, and tries again while the server is busy or away. name is its token.
+func (w *writer) insert(ctx context.Context, s *stored, name string, blocks ...*block.Block) error {
+	defer w.wrote(s)
+	return blameRows(w.persist(ctx, func() error {
+		life, err := w.lifeOf(ctx, s)
+		if err != nil {
+			return err
+		}
+		rest := blocks[1:]
+		next := func(context.Context) (b *block.Block, _ error) {
+			if len(rest) > 0 {
+				b, rest = rest[0], rest[1:]
+			}
+			return b, nil
+		}
+		return w.pool.Do(ctx, w.streamed(s, blocks[0], next, token(name+life)))
+	}))
+}
+
+// lifeOf tells one run of the server from the next, for a table that notes a token
+// before it commits the rows. After a crash between the two, the retry must count as new.
+func (w *writer) lifeOf(ctx context.Context, s *stored) (string, error) {
+	if !strings.Contains(s.engineFull, "non_replicated_deduplication_window") {
+		return "", nil
+	}
+	// The start is known only to a second or so. Mistaking one run for two costs no rows.
+	return w.pool.Value(ctx, `SELECT concat(toString(intDiv(toUInt32(now()) - uptime(), 20)),
+		(SELECT toString(any(uuid)) FROM system.databases WHERE name = 'information_schema'))`)
+}
+
+// insertSelect writes the rows of a query to some columns of a table.
+func (w *writer) insertSelect(ctx context.Context, s *stored, columns []string, query string, tables ...ch.ExternalTable) error {
+	defer w.wrote(s)
+	insert := ch.Query{
+		Body: "INSERT INTO " + w.pool.Table(s.name) + " " + tuple(columns) + " " + query, ExternalTables: tables,
+		Settings: []ch.Setting{token(names.NewID()), session.Setting("insert_deduplicate", "0"), session.Setting("deduplicate_insert_select", "disable")},
+	}
+	return blameRows(w.pool.Do(ctx, insert))
+}
+
+// blameRows marks the errors that are the fault of some row.
+func blameRows(err error) error {
+	if session.Is(err, session.ViolatedConstraint) {
+		return adaptors.Refusal(err)
+	}
+	return err
+}
+
+func namesOf(columns []column) (all []string) {
+	for _, c := range columns {
+		all = append(all, c.name)
+	}
+	return all
+}

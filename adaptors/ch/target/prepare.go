@@ -1,0 +1,254 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/ch/chtype"
+	"github.com/trpipe/trpipe/adaptors/ch/session"
+)
+
+func (w *writer) Prepare(ctx context.Context, plans []*adaptors.Table) error {
+	if !w.hasDatabase {
+		if err := w.pool.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+session.Name(w.pool.Database)); err != nil {
+			return err
+		}
+		w.hasDatabase = true
+	}
+	tables := make([]*table, len(plans))
+	for i, plan := range plans {
+		t := w.inspected[plan.Name]
+		t.applied = w.state.applied[t.Name]
+		if earlier := w.tables[plan.Name]; earlier != nil {
+			t.applied, t.versions, t.provisional = earlier.applied, earlier.versions, earlier.provisional
+		}
+		tables[i], w.tables[plan.Name] = t, t
+	}
+	if err := each(tables, atOnce, func(t *table) error { return w.prepare(ctx, t) }); err != nil {
+		return err
+	}
+	return w.checkSync(ctx, tables)
+}
+
+func (w *writer) prepare(ctx context.Context, t *table) (err error) {
+	if err := w.recover(ctx, t); err != nil {
+		return t.fail(err)
+	}
+	if len(t.Alterations()) > 0 {
+		// Replayed under the old shape, the changes so far would undo what the new one gives old rows.
+		if err := w.state.noteApplied(ctx, t, t.applied); err != nil {
+			return err
+		}
+	}
+	if err := w.findCeiling(ctx, t, t.live); err != nil {
+		return t.fail(err)
+	}
+	if err := w.chooseDest(ctx, t); err != nil {
+		return t.fail(err)
+	}
+	if t.aside() {
+		if err := w.findCeiling(ctx, t, t.dest); err != nil {
+			return t.fail(err)
+		}
+	}
+	t.versions.start()
+	if t.matching, err = t.matchingIn(t.dest); err != nil {
+		return err
+	}
+	if t.matching == byDeleting && w.config.Header.Follows {
+		w.config.Warn("table %s is not a ReplacingMergeTree sorted by just its key %s, so each flush of changes runs a DELETE and then an INSERT", t, tuple(t.Key))
+	}
+	t.collides = t.Resumed || t.dest.rows != "0"
+	t.writes, err = w.planWrites(t, t.dest)
+	return err
+}
+
+// recover finishes or drops what earlier runs left.
+func (w *writer) recover(ctx context.Context, t *table) error {
+	pending := workName(t.Name, redoPurpose)
+	if s := t.work[pending]; s != nil {
+		if err := w.recoverRedo(ctx, t, s); err != nil {
+			return err
+		}
+	}
+	for name := range t.work {
+		resumes := t.Resumed && name == t.loadName() && !t.swapped()
+		// Changes from elsewhere leave the copy of a paused pipeline alone.
+		paused := !t.Copying && t.Previous == nil && strings.HasPrefix(name, t.loadName())
+		if name == pending || resumes || paused {
+			continue
+		}
+		if err := w.drop(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// swapped reports whether the live table was made for the copy in progress.
+func (t *table) swapped() bool {
+	return t.Resumed && t.live != nil && t.live.mark != nil && t.live.mark.Copy == t.copyID()
+}
+
+// chooseDest decides whether rows go to the live table or aside, and makes that table ready.
+func (w *writer) chooseDest(ctx context.Context, t *table) error {
+	load := t.work[t.loadName()]
+	switch {
+	case t.Resumed && load != nil && !t.swapped():
+		t.dest = load
+		return w.reshape(ctx, t, load)
+	case t.live == nil:
+		return w.createFirst(ctx, t)
+	case !t.Copying || t.swapped():
+	case t.live.mark != nil && t.SoftDelete == "" && t.Replacing, t.live.mark != nil && t.freshCopy() && !t.Found.HasRows && !w.suits(t):
+		return w.createReplacement(ctx, t)
+	}
+	if d := w.options.design(t.Stream); d != (design{}) && t.freshCopy() && (t.live.mark == nil || t.live.mark.design != d) {
+		w.config.Warn("table %s exists, and stays stored as it is: --order-by, --partition-by and --engine shape only the tables that trpipe makes or replaces", t)
+	}
+	t.dest = t.live
+	if err := w.reshape(ctx, t, t.live); err != nil {
+		return err
+	}
+	if err := w.show(ctx, t); err != nil || !w.loadsBeside(t) {
+		return err
+	}
+	return w.createTwin(ctx, t)
+}
+
+// loadsBeside reports whether a copy must be whole before it joins or replaces the live rows.
+func (w *writer) loadsBeside(t *table) bool {
+	how, err := t.matchingIn(t.live)
+	switch {
+	case !t.Copying || t.swapped() || err != nil:
+		return false
+	case t.Replacing:
+		return true
+	case t.Resumed:
+		return false
+	case how == unmatched:
+		// Parts that are moved in are not seen by materialized views.
+		return t.live.keepsEveryRow() && !t.live.feedsViews && (w.config.Header.Pipeline != "" || t.live.mark != nil)
+	}
+	return how == byTombstone && t.Found.HasRows
+}
+
+func (w *writer) versioned(t *table) bool {
+	return t.keyed() && w.options.design(t.Stream).allowsFolding()
+}
+
+// suits reports whether the live table is stored as a new one would be.
+func (w *writer) suits(t *table) bool {
+	d := w.options.design(t.Stream)
+	return t.live.isVersioned() == w.versioned(t) && sameSet(t.live.mark.Key, t.Key) && (d == design{} || d == t.live.mark.design)
+}
+
+func (w *writer) newTable(t *table, name string, columns []column) *stored {
+	return w.blueprint(name, columns, mark{Key: t.Key, Copy: t.copyID(), design: w.options.design(t.Stream)}, w.versioned(t))
+}
+
+// createFirst makes a table that is missing. One that cannot fold a second try's rows gets its name only once it is whole.
+func (w *writer) createFirst(ctx context.Context, t *table) error {
+	switch {
+	case w.versioned(t):
+		t.live = w.newTable(t, dataPrefix+t.Name, w.newColumns(t))
+	case t.Copying:
+		return w.createReplacement(ctx, t)
+	default:
+		t.live = w.newTable(t, t.Name, w.newColumns(t))
+	}
+	t.dest = t.live
+	if t.shown != nil {
+		// It is a view of ours whose table has been dropped.
+		if err := w.drop(ctx, t.Name); err != nil {
+			return err
+		}
+		t.shown = nil
+	}
+	if err := w.create(ctx, t.live); err != nil {
+		return err
+	}
+	if t.Copying {
+		t.provisional = append(t.provisional, t.Name, t.live.name)
+	}
+	return w.show(ctx, t)
+}
+
+// createReplacement starts a table from the stream's shape, to be swapped in.
+func (w *writer) createReplacement(ctx context.Context, t *table) error {
+	columns := w.newColumns(t)
+	if t.live != nil && t.Mode != adaptors.Replace {
+		// Nobody asked for a column to go.
+		for _, c := range t.live.visible() {
+			if t.Stream.Index(c.name) < 0 && c.origin != nil {
+				c.defaultKind = ""
+				columns = append(columns, retired(c))
+			}
+		}
+	}
+	t.dest = w.newTable(t, t.loadName(), columns)
+	t.provisional = append(t.provisional, t.dest.name)
+	return w.create(ctx, t.dest)
+}
+
+// createTwin starts a table that is stored just as the live one is.
+func (w *writer) createTwin(ctx context.Context, t *table) error {
+	t.dest = &stored{name: t.loadName()}
+	t.provisional = append(t.provisional, t.dest.name)
+	statement := "CREATE TABLE " + w.pool.Table(t.dest.name) + " AS " + w.pool.Table(t.live.name)
+	if t.live.mark != nil {
+		m := *t.live.mark
+		m.Copy = t.copyID()
+		statement += " ENGINE = " + t.live.engineFull + " COMMENT " + session.Text(chtype.Comment(m))
+	}
+	if err := w.pool.Exec(ctx, statement); err != nil {
+		return err
+	}
+	return w.refresh(ctx, t.dest)
+}
+
+// checkSync makes sure that writes to tables which do not fsync can still be made durable.
+func (w *writer) checkSync(ctx context.Context, tables []*table) error {
+	i := slices.IndexFunc(tables, func(t *table) bool { return !t.dest.syncs() })
+	if i < 0 {
+		return nil
+	}
+	if w.maySync == nil {
+		err := w.pool.Exec(ctx, syncFiles)
+		if err != nil && !session.Is(err, session.AccessDenied) {
+			return err
+		}
+		w.maySync = new(err == nil)
+	}
+	if *w.maySync {
+		return nil
+	}
+	err := fmt.Errorf("table %s does not put inserts on disk before it replies: run ALTER TABLE %s MODIFY SETTING fsync_after_insert = 1, "+
+		"fsync_part_directory = 1, or GRANT SYSTEM SYNC FILE CACHE ON *.* to this user", tables[i], w.pool.Table(tables[i].Name))
+	if w.config.Header.Pipeline != "" {
+		return err
+	}
+	// Nothing is let go of at the source on the strength of this run.
+	w.config.Warn("%v", err)
+	return nil
+}
+
+const syncFiles = "SYSTEM SYNC FILE CACHE"
+
+// wrote notes a write to a table.
+func (w *writer) wrote(s *stored) {
+	if !s.syncs() {
+		w.unsynced.Store(true)
+	}
+}
+
+// sync puts on disk what has been written to tables that do not do so themselves.
+func (w *writer) sync(ctx context.Context) error {
+	if !w.unsynced.Swap(false) || w.maySync != nil && !*w.maySync {
+		return nil
+	}
+	return w.pool.Exec(ctx, syncFiles)
+}

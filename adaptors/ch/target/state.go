@@ -1,0 +1,138 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/adaptors/ch/session"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/names"
+)
+
+// appliedSuffix follows a pipeline's id in the records that say how far each of
+// its tables has come. They are written only where a replay would do harm.
+const appliedSuffix = "/applied"
+
+// state is the table of records. Of two rows with one key the later counts.
+type state struct {
+	w *writer
+	// applied has those positions by table, as they were at the start.
+	applied map[string]format.Position
+
+	mu     sync.Mutex
+	exists bool
+}
+
+// pipelineTag starts the id of every query that a pipeline's writer sends to a database.
+func pipelineTag(pipeline, database string) string {
+	return "trpipe-" + digest(pipeline+"/"+database) + "-"
+}
+
+func (w *writer) Records(ctx context.Context) (records []adaptors.Record, err error) {
+	pipeline := w.config.Header.Pipeline
+	if pipeline != "" {
+		if err := w.awaitEarlierRun(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if !w.state.exists {
+		return nil, nil
+	}
+	rows, err := w.rows(ctx, fmt.Sprintf("SELECT pipeline, name, value FROM %s FINAL WHERE pipeline IN ('', %s, %s)",
+		w.pool.Table(stateTable), session.Text(pipeline), session.Text(pipeline+appliedSuffix)))
+	if pipeline == "" && session.Is(err, session.AccessDenied) {
+		return nil, nil
+	}
+	w.state.applied = map[string]format.Position{}
+	for _, row := range rows {
+		if row[0] != pipeline+appliedSuffix {
+			records = append(records, adaptors.Record{Pipeline: row[0], Table: row[1], Value: row[2]})
+			continue
+		}
+		var p format.Position
+		if err := p.UnmarshalText([]byte(row[2])); err != nil {
+			return nil, fmt.Errorf("the target's record of table %q is damaged: %w", row[1], err)
+		}
+		w.state.applied[row[1]] = p
+	}
+	return records, err
+}
+
+// awaitEarlierRun waits for statements that a killed writer left running.
+func (w *writer) awaitEarlierRun(ctx context.Context) error {
+	query := fmt.Sprintf("SELECT query_id FROM system.processes WHERE startsWith(query_id, %s) AND NOT startsWith(query_id, %s)",
+		session.Text(pipelineTag(w.config.Header.Pipeline, w.pool.Database)), session.Text(w.pool.Tag))
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		running, err := w.pool.Value(ctx, query)
+		switch {
+		case session.Is(err, session.AccessDenied):
+			return nil
+		case err != nil:
+			return err
+		case running == "":
+			return w.survey(ctx)
+		case time.Now().After(deadline):
+			return fault.TryAgain("query %s, from an earlier run of this pipeline, is still running", running)
+		}
+	}
+}
+
+func (s *state) create(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.exists {
+		return nil
+	}
+	err := s.w.pool.Exec(ctx, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s (pipeline String, name String, value String)
+		ENGINE = ReplacingMergeTree ORDER BY (pipeline, name) SETTINGS %s`, s.w.pool.Table(stateTable), s.w.tableSettings))
+	s.exists = err == nil
+	return err
+}
+
+func (s *state) store(ctx context.Context, records ...adaptors.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	var pipelines, tables, values proto.ColStr
+	for _, r := range records {
+		pipelines.Append(r.Pipeline)
+		tables.Append(r.Table)
+		values.Append(r.Value)
+	}
+	err := s.w.persist(ctx, func() error {
+		if err := s.create(ctx); err != nil {
+			return err
+		}
+		return s.w.pool.Do(ctx, ch.Query{
+			Body:     "INSERT INTO " + s.w.pool.Table(stateTable) + " VALUES",
+			Input:    proto.Input{{Name: "pipeline", Data: &pipelines}, {Name: "name", Data: &tables}, {Name: "value", Data: &values}},
+			Settings: []ch.Setting{token(names.NewID())},
+		})
+	})
+	if s.w.config.Header.Pipeline == "" && session.Is(err, session.AccessDenied) {
+		return nil
+	}
+	return err
+}
+
+// noteApplied records that no change to a table up to a position is to be written again.
+func (s *state) noteApplied(ctx context.Context, t *table, p format.Position) error {
+	pipeline := s.w.config.Header.Pipeline
+	if p.After(t.applied) {
+		t.applied = p
+	}
+	if pipeline == "" || p.IsZero() {
+		return nil
+	}
+	if err := s.w.sync(ctx); err != nil {
+		return err
+	}
+	return s.store(ctx, adaptors.Record{Pipeline: pipeline + appliedSuffix, Table: t.Name, Value: t.applied.String()})
+}
