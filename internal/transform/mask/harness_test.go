@@ -31,8 +31,12 @@ func hmacOf(t *testing.T, value string) string { return hmacUnder(t, secret, val
 func given(t *testing.T, lines ...string) *testbed.Shell {
 	t.Parallel()
 	sh := testbed.NewShell(t, "TR_MASK_KEY="+secret)
-	sh.Write("in", `{"frame":"header","version":1,"source":{"system":"test"}}`+"\n"+strings.Join(lines, "\n")+"\n"+`{"frame":"end","complete":true}`+"\n")
+	sh.Write("in", stream(lines...))
 	return sh
+}
+
+func stream(lines ...string) string {
+	return `{"frame":"header","version":1,"source":{"system":"test"}}` + "\n" + strings.Join(lines, "\n") + "\n" + `{"frame":"end","complete":true}` + "\n"
 }
 
 func schema(tables ...string) string {
