@@ -5,6 +5,7 @@ import (
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/adaptors/pg/source"
+	"github.com/trpipe/trpipe/adaptors/pg/target"
 )
 
 // Adaptor returns the PostgreSQL adaptor.
@@ -12,5 +13,6 @@ func Adaptor() adaptors.Adaptor {
 	return adaptors.Adaptor{
 		Names: []string{session.System, "postgres", "postgresql"},
 		Read:  source.Reading(),
+		Write: target.Writing(),
 	}
 }
