@@ -54,8 +54,8 @@ type ReadConfig struct {
 type Holder interface {
 	// Held says how much of the source's log is kept for the pipeline.
 	Held(ctx context.Context, url string, state *sidecar.State) (Held, error)
-	// Release lets go of it all, or with dryRun only looks. It returns what it let go of.
-	Release(ctx context.Context, url string, state *sidecar.State, dryRun bool) ([]string, error)
+	// Release lets go of it all, or with dryRun only looks. It names what it let go of, and what is the user's and stays.
+	Release(ctx context.Context, url string, state *sidecar.State, dryRun bool) (released, kept []string, err error)
 }
 
 // Held is the state of a pipeline's hold on its source.

@@ -35,6 +35,8 @@ type Copy struct {
 	ID string `json:"id"`
 	// Resumed says that earlier runs brought part of it, and that some rows may come twice.
 	Resumed bool `json:"resumed,omitempty"`
+	// Abandoned says that no more of it will come, and that it must never be shown as whole.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 // Field describes a column. Native, Default and Generated are in the source system's own language.

@@ -11,8 +11,10 @@ import (
 // Adaptor returns the PostgreSQL adaptor.
 func Adaptor() adaptors.Adaptor {
 	return adaptors.Adaptor{
-		Names: []string{session.System, "postgres", "postgresql"},
-		Read:  source.Reading(),
-		Write: target.Writing(),
+		Names:  []string{session.System, "postgres", "postgresql"},
+		Read:   source.Reading(),
+		Tail:   source.Tailing(),
+		Write:  target.Writing(),
+		Holder: source.Holder{},
 	}
 }

@@ -38,7 +38,8 @@ type Feed struct {
 	// replaying says that a stop must fail the stream: it would otherwise pass for the end of a saved tail.
 	replaying bool
 	// abort ends the reader's context.
-	abort context.CancelCauseFunc
+	abort    context.CancelCauseFunc
+	afterEnd func()
 
 	mu      sync.Mutex
 	state   *sidecar.State
@@ -208,8 +209,14 @@ func (f *Feed) await() int64 {
 	return f.number
 }
 
+// AfterEnd has a function called once the stream has ended and the writers have had their say, when Durable is final.
+func (f *Feed) AfterEnd(call func()) { f.afterEnd = call }
+
 // Finish ends the stream, given how the adaptor's Run ended, and waits for the writers.
 func (f *Feed) Finish(ctx context.Context, err error) error {
+	if f.afterEnd != nil {
+		defer f.afterEnd()
+	}
 	stopped := false
 	if err != nil && ctx.Err() != nil && !f.replaying {
 		err = context.Cause(ctx)

@@ -1,6 +1,8 @@
 package feed
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -101,8 +103,14 @@ func (f *Feed) claimSidecar(source format.Endpoint, address string) (err error) 
 // It is for what must be on record before the source is touched, and for a
 // start from scratch. Checkpoints sent before it no longer count.
 func (f *Feed) Save(p sidecar.Point) error {
+	return f.Amend(func(sidecar.Point) sidecar.Point { return p })
+}
+
+// Amend is Save for a change to the durable point.
+func (f *Feed) Amend(change func(sidecar.Point) sidecar.Point) error {
 	f.polling.Lock()
 	defer f.polling.Unlock()
+	p := change(f.Durable())
 	f.mu.Lock()
 	f.sent, f.last = nil, p
 	f.mu.Unlock()
@@ -123,6 +131,21 @@ func (f *Feed) store(p sidecar.Point) error {
 		f.mu.Unlock()
 	}
 	return err
+}
+
+// AwaitWriters waits until the writers have accepted the tables described so far. It waits only briefly for one to attach.
+func (f *Feed) AwaitWriters(ctx context.Context) error {
+	for pause := time.Millisecond; f.recording() && f.piped; pause = min(2*pause, 50*time.Millisecond) {
+		p, err := f.poll()
+		if err = cmp.Or(err, p.dead, ctx.Err()); err != nil {
+			return err
+		}
+		if !p.checking && (len(p.silent) == 0 || time.Since(f.started) > 2*time.Second) {
+			break
+		}
+		time.Sleep(pause)
+	}
+	return nil
 }
 
 // watch polls the sidecar: often while checkpoints are out, else just enough to notice requests and deaths.
@@ -157,6 +180,8 @@ type progress struct {
 	// silent names the writers that have not attached, and observed says that one never acknowledges.
 	silent   []string
 	observed bool
+	// checking says that some writer has yet to accept the first schema.
+	checking bool
 	// busy says that some writer may yet acknowledge, and dead why one never will.
 	busy bool
 	dead error
@@ -198,8 +223,8 @@ func (f *Feed) poll() (p progress, err error) {
 			p.dead = fault.Quiet(w.Exit)
 		case !alive[i]:
 			p.dead = fault.TryAgain("writer %q ended before the stream was durable; the same command goes on from the last checkpoint", w.Name)
-		case w.Acknowledged < number:
-			p.busy = true
+		default:
+			p.busy, p.checking = p.busy || w.Acknowledged < number, p.checking || !w.Ready
 		}
 	}
 	if len(covered) > 0 {

@@ -12,13 +12,29 @@ import (
 type Report struct {
 	Run string `json:"run"`
 	format.Binding
+	Ready        bool  `json:"ready,omitempty"`
 	Observer     bool  `json:"observer,omitempty"`
 	Acknowledged int64 `json:"acknowledged,omitempty"`
-	Exit         int   `json:"exit,omitempty"`
+	// Ended marks the writer's last report.
+	Ended bool `json:"ended,omitempty"`
+	Exit  int  `json:"exit,omitempty"`
 }
 
 // ErrNotRunning says that the run that a report is for is not the one that holds the sidecar.
 var ErrNotRunning = errors.New("the reader of that run is no longer running")
+
+// OpenRunning opens a sidecar only if a run is holding it now, and otherwise returns nil. So a
+// stream cannot make a writer touch any other file, and one that was saved acknowledges nothing.
+func OpenRunning(path, run string) (*File, error) {
+	if state, err := (&File{Path: path}).Read(); err != nil || state.Run != run {
+		return nil, nil
+	}
+	f, err := Open(path, false)
+	if err != nil || !f.ReaderAlive() {
+		return nil, err
+	}
+	return f, nil
+}
 
 // Record stores a report, and holds the writer's lock from then on.
 func (f *File) Record(r Report) error {
@@ -35,7 +51,7 @@ func (f *File) Record(r Report) error {
 			err = fault.Usage("another writer named %q is attached to %s: give the reader --writers a,b and each writer its --name", r.Name, f.Path)
 		}
 		w := &s.Writers[i]
-		w.Attached, w.Observer, w.Acknowledged, w.Exit = true, r.Observer, max(w.Acknowledged, r.Acknowledged), r.Exit
+		w.Attached, w.Ready, w.Observer, w.Acknowledged, w.Exit = true, r.Ready, r.Observer, max(w.Acknowledged, r.Acknowledged), r.Exit
 		if r.Target != "" {
 			w.Binding = r.Binding
 		}

@@ -40,6 +40,8 @@ type Writer struct {
 	// The rest is about the latest run.
 
 	Attached bool `json:"attached,omitempty"`
+	// Ready says that it has accepted the stream's tables.
+	Ready bool `json:"ready,omitempty"`
 	// Observer says that it will never acknowledge: its target keeps nothing.
 	Observer     bool  `json:"observer,omitempty"`
 	Acknowledged int64 `json:"acknowledged,omitempty"`

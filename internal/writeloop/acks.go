@@ -38,18 +38,17 @@ type acker struct {
 func attach(config adaptors.WriteConfig) (*acker, error) {
 	h, name := config.Header, config.Call.Flags.String("name")
 	a := &acker{header: h, report: sidecar.Report{Run: h.Run, Binding: format.Binding{Name: name}, Observer: isPartial(h)}}
-	if h.Sidecar == "" {
-		return a, nil
-	}
 	if config.Call.Flags.Bool("acks") {
-		a.deliver = func(r sidecar.Report) error { return json.NewEncoder(stage.Stdout).Encode(r) }
-	} else if state, err := (&sidecar.File{Path: h.Sidecar}).Read(); err != nil || state.Run != h.Run {
-		return a, nil
-	} else if file, err := sidecar.Open(h.Sidecar, false); err != nil {
+		a.deliver = printReport
+	} else if file, err := sidecar.OpenRunning(h.Sidecar, h.Run); err != nil {
 		return nil, err
-	} else if file.ReaderAlive() {
+	} else if file != nil {
 		a.deliver = file.Record
-	} else {
+	}
+	if h.Sidecar == "" {
+		a.report.Run = "" // there is nothing to record but the exit code
+	}
+	if h.Sidecar == "" || a.deliver == nil {
 		return a, nil
 	}
 	i := slices.IndexFunc(h.Writers, func(b format.Binding) bool { return b.Name == name })
@@ -64,6 +63,8 @@ func attach(config adaptors.WriteConfig) (*acker, error) {
 	a.report.Observer = a.report.Observer || config.DryRun
 	return a, a.flush()
 }
+
+func printReport(r sidecar.Report) error { return json.NewEncoder(stage.Stdout).Encode(r) }
 
 // bind refuses a target or a mask other than the pipeline's own, or ties the pipeline to them.
 func (a *acker) bind(traits adaptors.Traits) error {
@@ -91,6 +92,17 @@ func (a *acker) bind(traits adaptors.Traits) error {
 		a.report.Binding = now
 		return nil
 	}
+	return a.flush()
+}
+
+// ready tells the reader that the first tables have been accepted.
+func (a *acker) ready() error {
+	if a.deliver == nil || a.report.Ready {
+		return nil
+	}
+	a.mu.Lock()
+	a.report.Ready = true
+	a.mu.Unlock()
 	return a.flush()
 }
 
@@ -140,7 +152,7 @@ func (a *acker) finish(outcome error) error {
 		return outcome
 	}
 	a.mu.Lock()
-	a.report.Exit = fault.Code(outcome)
+	a.report.Ended, a.report.Exit = true, fault.Code(outcome)
 	a.mu.Unlock()
 	if err := a.flush(); outcome == nil {
 		return err

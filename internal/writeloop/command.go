@@ -62,12 +62,15 @@ func write(s *stage.Stage, call command.Call, target *adaptors.Writing) (err err
 	if err != nil {
 		return err
 	}
-	if config.Header, err = in.Header(); err != nil {
-		return err
+	var acks *acker
+	if config.Header, err = in.Header(); err == nil {
+		s.DryRun = s.DryRun || config.Header.DryRun
+		acks, err = attach(config)
 	}
-	s.DryRun = s.DryRun || config.Header.DryRun
-	acks, err := attach(config)
 	if err != nil {
+		if call.Flags.Bool("acks") {
+			_ = printReport(sidecar.Report{Ended: true, Exit: fault.Code(err)}) // err is the one to report
+		}
 		return err
 	}
 	defer func() { err = acks.finish(err) }()

@@ -79,7 +79,7 @@ func (l *loop) acknowledge() error {
 func (l *loop) copying() map[string]*table {
 	found := map[string]*table{}
 	for name, t := range l.tables {
-		if t.Copying {
+		if t.Copying && !t.abandoned {
 			found[name] = t
 		}
 	}

@@ -125,10 +125,15 @@ func (l *loop) handle(ctx context.Context, frame format.Frame) error {
 		if err := l.applyAll(ctx); err != nil {
 			return err
 		}
-		if err := l.describe(ctx, f.Tables); err != nil || l.replaying {
+		if err := l.describe(ctx, f.Tables); err != nil {
 			return err
 		}
-		return l.prepare(ctx)
+		if !l.replaying {
+			if err := l.prepare(ctx); err != nil {
+				return err
+			}
+		}
+		return l.acks.ready()
 	case *format.Batch:
 		return l.batch(ctx, f)
 	case *format.TableDone:

@@ -25,6 +25,8 @@ type table struct {
 	owner *record
 	// grew and shrank say what has been written since the last commit.
 	grew, shrank bool
+	// abandoned says that its copy will never be whole.
+	abandoned bool
 	// careful gathers copied rows under --rejects, where each write waits for the target.
 	careful *format.Batch
 }
@@ -37,8 +39,14 @@ func (l *loop) describe(ctx context.Context, sources []*format.Table) error {
 			return err
 		}
 	}
-	planned := make([]*table, len(sources))
-	for i, source := range sources {
+	var planned []*table
+	for _, source := range sources {
+		if source.Copy != nil && source.Copy.Abandoned {
+			if t := l.tables[source.String()]; t != nil {
+				t.abandoned = true
+			}
+			continue
+		}
 		if earlier := l.tables[source.String()]; earlier != nil {
 			if err := l.flushCareful(ctx, earlier); err != nil {
 				return err
@@ -48,7 +56,7 @@ func (l *loop) describe(ctx context.Context, sources []*format.Table) error {
 		if err != nil {
 			return err
 		}
-		planned[i] = t
+		planned = append(planned, t)
 	}
 	if err := l.writer.Inspect(ctx, plans(planned)); err != nil {
 		return err

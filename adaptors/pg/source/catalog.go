@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/trpipe/trpipe/adaptors/pg/session"
@@ -103,7 +104,7 @@ func describe(ctx context.Context, conn *session.Conn, relations []*relation) ([
 		d.byOID[r.oid], d.oids = r, append(d.oids, r.oid)
 	}
 	err := inCatalog(ctx, conn, func() error {
-		for _, step := range []func(context.Context) error{d.properties, d.columns, d.leaves, d.sequences, d.keys, d.definitions} {
+		for _, step := range []func(context.Context) error{d.properties, d.columns, d.leaves, d.missingInPartitions, d.sequences, d.keys, d.definitions} {
 			if err := step(ctx); err != nil {
 				return err
 			}
@@ -143,7 +144,7 @@ SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.xmin::text::o
 		SELECT FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = a.attnum),
 	format_type(a.atttypid, a.atttypmod) || CASE WHEN a.attcollation <> t.typcollation THEN ' COLLATE ' || a.attcollation::regcollation ELSE '' END,
 	has_column_privilege(a.attrelid, a.attnum, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),
-	a.attmissingval::text, a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL, coalesce(pg_get_expr(d.adbin, d.adrelid), ''),
+	a.attmissingval::text, coalesce(pg_get_expr(d.adbin, d.adrelid), ''),
 	CASE WHEN a.attgenerated <> '' THEN ARRAY(
 		SELECT b.attname::text FROM pg_depend p JOIN pg_attribute b ON (b.attrelid, b.attnum) = (p.refobjid, p.refobjsubid)
 		WHERE p.refobjid = a.attrelid AND b.attnum <> a.attnum AND (p.classid, p.objid, p.objsubid) IN (
@@ -158,7 +159,7 @@ func (d *describer) columns(ctx context.Context) error {
 	var ids []typeID
 	err := d.each(ctx, columnsQuery,
 		[]any{&c.number, &c.field.Name, &c.oid, &c.typmod, &c.version, &c.generated, &c.field.Nullable,
-			&c.declared, &c.readable, &c.missing, &c.hasDefault, &c.field.Default, &c.field.DependsOn},
+			&c.declared, &c.readable, &c.missing, &c.field.Default, &c.field.DependsOn},
 		func(r *relation) { r.columns, ids = append(r.columns, new(c)), append(ids, c.typeID) })
 	if err != nil {
 		return err
@@ -200,6 +201,27 @@ func (d *describer) leaves(ctx context.Context) error {
 	return d.each(ctx, leavesQuery,
 		[]any{&l.oid, &l.name, &l.file, &l.version, &l.pages, &l.rows, &l.identity, &l.foreign, &l.logged, &l.attached, &l.bornAttached},
 		func(r *relation) { r.leaves = append(r.leaves, l) })
+}
+
+// missingInPartitions finds what old rows got in an added column, which only the partitions record.
+func (d *describer) missingInPartitions(ctx context.Context) error {
+	roots := map[uint32][]*relation{}
+	for _, r := range d.byOID {
+		for _, l := range r.leaves {
+			if r.kind == partitionedTable {
+				roots[l.oid] = append(roots[l.oid], r)
+			}
+		}
+	}
+	var oid uint32
+	var name string
+	var missing *string
+	return each(ctx, d.conn, `SELECT attrelid, attname, attmissingval::text FROM pg_attribute WHERE attrelid = ANY ($1) AND atthasmissing AND NOT attisdropped`,
+		[]any{slices.Collect(maps.Keys(roots))}, []any{&oid, &name, &missing}, func() {
+			for _, r := range roots[oid] {
+				r.columnNamed(name).missing = missing
+			}
+		})
 }
 
 const sequencesQuery = `

@@ -53,8 +53,6 @@ type column struct {
 	readable *bool
 	// missing is the value of rows older than the column, as the text of an array of one.
 	missing *string
-	// hasDefault says that old rows may have got a value when the column was added.
-	hasDefault bool
 }
 
 // uniqueIndex is an index that could serve as the key.
@@ -136,4 +134,9 @@ func (r *relation) rows() (rows int64) {
 		rows += l.rows
 	}
 	return rows
+}
+
+// undescribed returns the relation as it was listed, to be described afresh.
+func (r *relation) undescribed() *relation {
+	return &relation{oid: r.oid, kind: r.kind, heading: &format.Table{Schema: r.heading.Schema, Name: r.heading.Name}}
 }

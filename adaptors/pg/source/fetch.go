@@ -1,0 +1,176 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/trpipe/trpipe/adaptors/pg/session"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/sidecar"
+)
+
+var errFetching = errors.New("looking up a row")
+
+// complete sends a follower's batch, first getting from the server what the log does not have.
+//
+// A value that is looked up may be newer than its change, and the row may be
+// gone. Either way a later change in the log puts that right, since a change
+// of key is looked up too.
+func (t *tail) complete(ctx context.Context, f *follower) error {
+	e := newEvaluation(f)
+	needed := func(i int) bool {
+		return slices.Contains(e.inputs, i) || (t.wholeRows || f.condition != "") && slices.Contains(f.projected, i)
+	}
+	// During a copy, a row may move from a range that the target lacks into one that it has.
+	copying := f.state.Phase == sidecar.Copying
+	if e.idle() && !t.wholeRows && !copying {
+		return t.send(f, f.batch)
+	}
+	from, out := f.batch, format.NewBatch(f.wide)
+	visible := false
+	for row := range from.Rows {
+		change := from.Change(row)
+		if !change.Position.After(f.sent) {
+			continue // sent before a connection broke
+		}
+		moved := copying && len(from.Old) > 0 && from.Old[f.wide.Index(f.wide.Key[0])].Mark(row) == format.Present
+		var lacking []int
+		wanted := false
+		for i := range from.Columns {
+			if from.Columns[i].Mark(row) == format.Unchanged && f.relation.column(int16(f.wide.Fields[i].ID)) != nil && (needed(i) || slices.Contains(f.projected, i)) {
+				lacking, wanted = append(lacking, i), wanted || moved || needed(i)
+			}
+		}
+		if !wanted {
+			out.AppendRow(from, row)
+		} else {
+			if !visible {
+				if err := t.awaitVisible(ctx, transactionsOf(from)); err != nil {
+					return err
+				}
+				visible = true
+			}
+			if err := t.fetch(ctx, f, out, row, lacking); err != nil {
+				return fmt.Errorf("%w of %s: %w", errFetching, f.relation, session.Explain(err))
+			}
+		}
+		if row == from.Rows-1 || out.Size() > 2*format.BatchSize {
+			evaluated, err := e.run(ctx, t.control, out)
+			if err == nil {
+				err = t.send(f, evaluated)
+			}
+			if err != nil {
+				return err
+			}
+			f.sent = change.Position
+			out.Reset(f.wide)
+		}
+	}
+	return nil
+}
+
+func transactionsOf(b *format.Batch) []uint32 {
+	ids := make([]uint32, b.Rows)
+	for row := range ids {
+		ids[row] = uint32(b.Change(row).Tx)
+	}
+	return slices.Compact(ids)
+}
+
+// awaitVisible waits for transactions to show in queries. The log has a commit a moment before that, or much longer with a synchronous standby.
+func (t *tail) awaitVisible(ctx context.Context, ids []uint32) error {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		var spelt string
+		if err := t.control.QueryRow(ctx, "SELECT pg_catalog.pg_current_snapshot()::text").Scan(&spelt); err != nil {
+			return session.Explain(err)
+		}
+		// It is spelt oldest:next:running,running. Ids in the log have 32 bits, and wrap.
+		var numbers []uint32
+		for number := range strings.FieldsFuncSeq(spelt, func(r rune) bool { return r == ':' || r == ',' }) {
+			n, _ := strconv.ParseUint(number, 10, 64)
+			numbers = append(numbers, uint32(n))
+		}
+		if !slices.ContainsFunc(ids, func(id uint32) bool { return int32(id-numbers[1]) >= 0 || slices.Contains(numbers[2:], id) }) {
+			return nil
+		}
+	}
+	return fault.TryAgain("a committed transaction has not become visible in a minute; is the source waiting for a synchronous standby?")
+}
+
+// fetch adds an update to out with the values that it lacks, or as a delete if the row is gone.
+func (t *tail) fetch(ctx context.Context, f *follower, out *format.Batch, row int, lacking []int) error {
+	from := f.batch
+	current := func(i int) string {
+		if c := f.relation.column(int16(f.wide.Fields[i].ID)); c != nil {
+			return session.Ident(c.field.Name)
+		}
+		return session.Ident(f.wide.Fields[i].Name)
+	}
+	var columns, conditions []string
+	var key [][]byte
+	for _, i := range lacking {
+		columns = append(columns, current(i))
+	}
+	for n, i := range f.wide.KeyIndexes() {
+		text, err := f.types[i].codec.AppendText([]byte{}, f.types[i].stream, from.Columns[i].Value(row))
+		if err != nil {
+			return err
+		}
+		key, conditions = append(key, text), append(conditions, fmt.Sprintf("%s = $%d", current(i), n+1))
+	}
+	conn := t.control
+	if t.snapshot != nil && f.state.Phase == sidecar.Copying {
+		// The rest of the copy comes from this snapshot, and later moves are no longer looked up.
+		conn = t.snapshot.leader
+	}
+	query := "SELECT " + strings.Join(columns, ", ") + " FROM " + f.relation.from() + " WHERE " + strings.Join(conditions, " AND ")
+	result := conn.PgConn().ExecParams(ctx, query, key, nil, nil, nil).Read()
+	if result.Err != nil {
+		return result.Err
+	}
+	if len(result.Rows) == 0 {
+		appendDelete(out, from, row)
+		return nil
+	}
+	for i := range out.Columns {
+		if n := slices.Index(lacking, i); n < 0 {
+			out.Columns[i].AppendFrom(&from.Columns[i], row)
+		} else if err := f.appendResult(out, out.Columns, i, result.Rows[0][n]); err != nil {
+			return err
+		}
+	}
+	for i := range from.Old {
+		out.OldColumns()[i].AppendFrom(&from.Old[i], row)
+	}
+	out.EndChange(from.Change(row))
+	return nil
+}
+
+// appendResult adds a value from a query.
+func (f *follower) appendResult(b *format.Batch, columns []format.Column, i int, text []byte) error {
+	if text == nil {
+		return f.appendValue(b, columns, i, loggedValue{mark: format.Null})
+	}
+	return f.appendValue(b, columns, i, loggedValue{text: text})
+}
+
+// appendDelete adds the deletion of the row that an update changed.
+func appendDelete(out, from *format.Batch, row int) {
+	key := from.Table.KeyIndexes()
+	for i := range out.Columns {
+		if slices.Contains(key, i) {
+			out.OldColumns()[i].AppendFrom(from.Before(i, row), row)
+		} else if len(from.Old) > 0 {
+			out.OldColumns()[i].AppendFrom(&from.Old[i], row)
+		}
+	}
+	change := from.Change(row)
+	change.Op = format.Delete
+	out.EndChange(change)
+}

@@ -1,0 +1,280 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/trpipe/trpipe/adaptors/pg/session"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/sidecar"
+)
+
+// survey is one look at the catalog.
+type survey struct {
+	digest string
+	// all has every relation, and chosen those that the selection wants, described.
+	all, chosen []*relation
+	publication *publication
+	// unfit says why a chosen table cannot be followed.
+	unfit map[*relation]error
+}
+
+// Any DDL writes new rows to these catalogs, and so changes the sum of their versions.
+const digestQuery = `
+WITH relations AS (SELECT oid, xmin AS version FROM pg_catalog.pg_class WHERE oid >= 16384 AND relpersistence <> 't')
+SELECT count(*) || ' ' || coalesce(sum(version::text::bigint), 0) FROM (
+	SELECT version FROM relations
+	UNION ALL SELECT xmin FROM pg_catalog.pg_attribute WHERE attrelid >= 16384 AND attnum > 0 AND attrelid IN (SELECT oid FROM relations)
+	UNION ALL SELECT xmin FROM pg_catalog.pg_index WHERE indrelid IN (SELECT oid FROM relations)
+	UNION ALL SELECT xmin FROM pg_catalog.pg_namespace WHERE nspname NOT LIKE 'pg\_%'
+	UNION ALL SELECT xmin FROM pg_catalog.pg_inherits
+	UNION ALL SELECT xmin FROM pg_catalog.pg_enum
+	UNION ALL SELECT xmin FROM pg_catalog.pg_publication
+	UNION ALL SELECT xmin FROM pg_catalog.pg_publication_rel
+) AS versions`
+
+func (t *tail) catalogDigest(ctx context.Context) (digest string, err error) {
+	return digest, session.Explain(t.control.QueryRow(ctx, digestQuery).Scan(&digest))
+}
+
+func (t *tail) survey(ctx context.Context) (s *survey, err error) {
+	s = &survey{unfit: map[*relation]error{}}
+	if s.digest, err = t.catalogDigest(ctx); err != nil {
+		return nil, err
+	}
+	if err := t.control.Run(ctx, beginSnapshot); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(t.fillSurvey(ctx, s), t.control.Run(ctx, "ROLLBACK")); err != nil {
+		return nil, err
+	}
+	for _, r := range s.chosen {
+		if err := t.checkFit(r, s.publication); err != nil {
+			s.unfit[r] = err
+		}
+	}
+	return s, nil
+}
+
+func (t *tail) fillSurvey(ctx context.Context, s *survey) (err error) {
+	if s.publication, err = loadPublication(ctx, t.control, t.holding.Publication, t.holding.OwnPublication); err != nil {
+		return err
+	}
+	if s.all, err = listRelations(ctx, t.control); err != nil {
+		return err
+	}
+	if s.chosen, err = choose(s.all, &t.config.Selection, t.source.Schema); err != nil {
+		return err
+	}
+	if p := s.publication; !p.own && p.exists && len(t.config.Selection.Tables) == 0 {
+		// The publication is the selection.
+		s.chosen = slices.DeleteFunc(s.chosen, func(r *relation) bool {
+			_, published := p.members[r.oid]
+			return !published && (r.kind != partitionedTable || p.viaRoot)
+		})
+	}
+	s.chosen, err = describe(ctx, t.control, s.chosen)
+	return err
+}
+
+func (t *tail) checkFit(r *relation, p *publication) error {
+	if err := cmp.Or(checkFollowable(r, t.control.Version), p.checkMember(r, t.control)); err != nil {
+		return err
+	}
+	for _, c := range r.columns {
+		t.types[c.typeID] = c.valueType
+	}
+	l, err := t.layOut(r, t.presentShape(r, p))
+	if err != nil {
+		return err
+	}
+	return checkReadable(r, l.stream.Names(), t.control.Config().User)
+}
+
+func (s *survey) fit() []*relation {
+	return slices.DeleteFunc(slices.Clone(s.chosen), func(r *relation) bool { return s.unfit[r] != nil })
+}
+
+func (t *tail) presentShape(r *relation, p *publication) shape {
+	selection := ""
+	if given := slices.Concat([]string{conditionOf(&t.config.Selection, r.heading)}, t.config.Selection.Columns.All(r.heading)); len(given) > 1 || given[0] != "" {
+		selection = names.Digest(given...)
+	}
+	return shapeOf(r, selection, p.members[r.oid].membership)
+}
+
+// enrol makes the followers those that a survey chose. New ones wait for a copy.
+func (t *tail) enrol(s *survey) error {
+	chosen := map[string]bool{}
+	for _, r := range s.chosen {
+		chosen[r.String()] = true
+		f := t.followers[r.String()]
+		switch unfit := s.unfit[r]; {
+		case unfit != nil && (f == nil || f.state.Reason != unfit.Error()):
+			t.config.Warn("not following %s: %v", r, unfit)
+			if err := t.forget(r.String()); err != nil {
+				return err
+			}
+			t.followers[r.String()] = &follower{relation: r, state: sidecar.Table{Phase: sidecar.Skipped, Reason: unfit.Error()}}
+		case unfit != nil:
+		case f == nil || f.state.Phase == sidecar.Skipped:
+			f = &follower{state: sidecar.Table{Phase: sidecar.Waiting}}
+			t.followers[r.String()] = f
+			fallthrough
+		case !f.active():
+			if err := t.adopt(f, r, t.presentShape(r, s.publication)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.followers)) {
+		if !chosen[name] {
+			t.config.Warn("no longer following %s, which was dropped, renamed or left out; the target keeps its rows", name)
+			if err := t.forget(name); err != nil {
+				return err
+			}
+		}
+	}
+	t.index()
+	return nil
+}
+
+// forget drops a follower, and any copy of it that the writer has begun.
+func (t *tail) forget(name string) error {
+	f := t.followers[name]
+	delete(t.followers, name)
+	if t.tablesChanged = true; f == nil || f.announced == nil || f.announced.Copy == nil {
+		return nil
+	}
+	abandoned := f.announced.Clone()
+	abandoned.Copy = &format.Copy{ID: f.announced.Copy.ID, Abandoned: true}
+	return t.out.Schema(abandoned)
+}
+
+func (t *tail) index() {
+	t.byOID = map[uint32]*follower{}
+	for _, f := range t.followers {
+		if f.active() {
+			t.byOID[f.shape.OID] = f
+		}
+	}
+}
+
+// catchUp reads the log up to now, and then brings every table to what the catalog shows.
+func (t *tail) catchUp(ctx context.Context, before *survey) error {
+	now := time.Now()
+	lsn, err := head(ctx, t.control)
+	if err != nil {
+		return err
+	}
+	if err := t.stream(ctx, goal{lsn: lsn}); err != nil {
+		return err
+	}
+	if now.After(t.asOf) {
+		t.asOf = now
+	}
+	after := before
+	if digest, err := t.catalogDigest(ctx); err != nil {
+		return err
+	} else if digest != before.digest {
+		if after, err = t.survey(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.checkPublication(after); err != nil {
+		return err
+	}
+	if err := t.enrol(after); err != nil {
+		return err
+	}
+	earlier := map[uint32]*relation{}
+	for _, r := range before.chosen {
+		earlier[r.oid] = r
+	}
+	for _, r := range after.fit() {
+		f, present := t.followers[r.String()], t.presentShape(r, after.publication)
+		// What changed after the first look may not have come through the log yet, and waits for the next round.
+		if f.active() && earlier[r.oid] != nil && reflect.DeepEqual(present, t.presentShape(earlier[r.oid], before.publication)) {
+			if err := t.reconcile(ctx, t.control, f, r, present); err != nil {
+				return err
+			}
+		}
+	}
+	t.digest, t.publication = before.digest, after.publication
+	return t.publish(ctx, after)
+}
+
+// reconcile compares a table with the catalog, once the stream has reached the moment that the catalog shows.
+func (t *tail) reconcile(ctx context.Context, conn *session.Conn, f *follower, r *relation, present shape) error {
+	next, partitions, reason := f.shape.caughtUp(present, r, t.typeOf)
+	for _, l := range partitions {
+		var filled bool
+		err := conn.QueryRow(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s WHERE tableoid = %d AND xmin::text = '%d')", r.from(), l.oid, l.attached)).Scan(&filled)
+		if err != nil {
+			return session.Explain(err)
+		}
+		if filled {
+			reason = fmt.Errorf("partition %s was attached", l.name)
+		}
+	}
+	return t.reshape(f, r, next, reason)
+}
+
+func (t *tail) checkPublication(s *survey) error {
+	if t.token != 0 && !s.publication.exists {
+		return fmt.Errorf("publication %q has been dropped, so changes have been missed: start a new copy with tr-state resync %s", t.holding.Publication, t.out.Sidecar())
+	}
+	return s.publication.check(t.control, s.fit())
+}
+
+// publish makes our own publication hold the tables that are followed.
+func (t *tail) publish(ctx context.Context, s *survey) (err error) {
+	grew, err := s.publication.hold(ctx, t.control, s.fit())
+	if t.publication = s.publication; err != nil || !grew {
+		return err
+	}
+	if t.stateful() {
+		// Some releases of the server go on skipping a table that joined while they were decoding.
+		t.closeLog()
+	}
+	t.publication, err = loadPublication(ctx, t.control, t.holding.Publication, true)
+	return err
+}
+
+// watcher returns what tells, between transactions, whether it is time for another survey.
+func (t *tail) watcher(ctx context.Context) func() (bool, error) {
+	var next, seenAt time.Time
+	var seen, surveyed pglogrepl.LSN
+	unsettled := false
+	return func() (bool, error) {
+		if seen != 0 && t.token >= seen && seenAt.After(t.asOf) {
+			t.asOf = seenAt
+		}
+		started := time.Now()
+		if started.Before(next) {
+			return false, nil
+		}
+		if len(t.out.Resyncs(sidecar.Point{Resyncs: t.resyncs})) > 0 || t.copying() {
+			return true, nil
+		}
+		if err := t.control.QueryRow(ctx, `SELECT (`+flushedLSN+`)::text`).Scan(&seen); err != nil {
+			return false, session.Explain(err)
+		}
+		digest, err := t.digest, error(nil)
+		// An idle source needs no look; one more after it goes quiet catches a commit that had yet to show.
+		if seenAt = started; seen != surveyed || unsettled {
+			digest, err = t.catalogDigest(ctx)
+		}
+		// A large catalog is looked at less often, so that looking stays cheap.
+		unsettled, surveyed, next = seen != surveyed, seen, started.Add(min(time.Second+100*time.Since(started), 15*time.Second))
+		return digest != t.digest, err
+	}
+}

@@ -1,0 +1,116 @@
+package manage
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/trpipe/trpipe/adaptors"
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/sidecar"
+	"github.com/trpipe/trpipe/internal/stage"
+)
+
+// status is what show prints. Scripts read its JSON.
+type status struct {
+	Pipeline string          `json:"pipeline"`
+	Source   format.Endpoint `json:"source"`
+	Address  string          `json:"address"`
+	Running  bool            `json:"running"`
+	// Phase is starting, copying, following or done.
+	Phase    string          `json:"phase"`
+	Position format.Position `json:"position"`
+	Token    string          `json:"log_position,omitempty"`
+	AsOf     time.Time       `json:"as_of,omitzero"`
+	// Lag is nil until something has been acknowledged.
+	Lag     *float64       `json:"lag_seconds"`
+	Held    *adaptors.Held `json:"held"`
+	Writers []writerStatus `json:"writers"`
+	Tables  []tableStatus  `json:"tables"`
+}
+
+type writerStatus struct {
+	Name    string `json:"name"`
+	Target  string `json:"target,omitempty"`
+	Running bool   `json:"running"`
+}
+
+type tableStatus struct {
+	Name   string        `json:"name"`
+	Phase  sidecar.Phase `json:"phase"`
+	Reason string        `json:"reason,omitempty"`
+}
+
+func (j *job) show() error {
+	s := j.status()
+	if j.call.Flags.Bool("json") {
+		encoder := json.NewEncoder(stage.Stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(s)
+	}
+	w := tabwriter.NewWriter(stage.Stdout, 0, 0, 2, ' ', 0)
+	running := map[bool]string{true: "running", false: "not running"}
+	fmt.Fprintf(w, "pipeline\t%s, %s\nsource\t%s\nphase\t%s\nposition\t%s\n", s.Pipeline, running[s.Running], s.Address, s.Phase, strings.TrimSpace(s.Token+"  "+s.Position.String()))
+	if s.Lag != nil {
+		fmt.Fprintf(w, "lag\t%v\n", time.Duration(*s.Lag*float64(time.Second)).Round(100*time.Millisecond))
+	}
+	switch h := s.Held; {
+	case h != nil && h.Lost:
+		fmt.Fprintf(w, "log held\tnone: %s is lost; start a new copy with tr-state resync %s\n", h.Name, j.path)
+	case h != nil:
+		fmt.Fprintf(w, "log held\t%.1f MB by %s, of which %.1f MB is still to be written\n", float64(h.LogBytes)/1e6, h.Name, float64(h.BehindBytes)/1e6)
+	}
+	for _, writer := range s.Writers {
+		fmt.Fprintf(w, "writer\t%s\n", strings.TrimSuffix(writer.Name+", "+running[writer.Running]+", "+writer.Target, ", "))
+	}
+	for _, t := range s.Tables {
+		fmt.Fprintf(w, "table\t%s: %s\n", t.Name, strings.TrimSuffix(string(t.Phase)+": "+t.Reason, ": "))
+	}
+	return w.Flush()
+}
+
+func (j *job) status() status {
+	state, point := j.state, j.state.Point
+	s := status{
+		Pipeline: state.Pipeline, Source: state.Source, Address: state.Address, Running: j.file.ReaderAlive(),
+		Phase: "starting", Position: point.Position, Token: point.Token, AsOf: point.AsOf, Tables: []tableStatus{},
+	}
+	for i, w := range state.Writers {
+		s.Writers = append(s.Writers, writerStatus{Name: w.Name, Target: w.Target, Running: j.file.WriterAlive(i)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(point.Tables)) {
+		t := tableStatus{Name: name, Phase: point.Tables[name].Phase, Reason: point.Tables[name].Reason}
+		if t.Phase != sidecar.Skipped && slices.ContainsFunc(state.Pending(point), func(r sidecar.Resync) bool { return r.Table == "" || r.Table == name }) {
+			t.Phase, t.Reason = sidecar.Waiting, "a resync was asked for"
+		}
+		switch s.Tables = append(s.Tables, t); {
+		case t.Phase == sidecar.Skipped || s.Phase == "copying":
+		case t.Phase == sidecar.Following || t.Phase == sidecar.Done:
+			s.Phase = string(t.Phase)
+		default:
+			s.Phase = "copying"
+		}
+	}
+	if !point.AsOf.IsZero() {
+		s.Lag = new(max(time.Since(point.AsOf).Seconds(), 0))
+	}
+	if j.holder == nil {
+		return s
+	}
+	ctx, cancel := context.WithTimeout(j.Stopping, 10*time.Second)
+	defer cancel()
+	held, err := j.holder.Held(ctx, j.call.Flags.String("source"), state)
+	if err != nil {
+		j.Warn("cannot tell how much log is held: %v", err)
+		return s
+	}
+	if s.Held = &held; held.BehindBytes == 0 && !held.Lost && s.Lag != nil && s.Phase == string(sidecar.Following) {
+		s.Lag = new(0.0)
+	}
+	return s
+}
