@@ -10,12 +10,12 @@ const (
 	trialMisses = 16
 )
 
-// Cache is a Hasher that remembers the digests of short values. Where few
-// values repeat it stops looking, until the next Flush.
+// Cache remembers a Hasher's digests of short values. Where few
+// values repeat it stops looking, until the next Retry.
 type Cache struct {
-	hasher Hasher
+	hasher *Hasher
 	seed   maphash.Seed
-	// debt is the misses less the hits since the last Flush.
+	// debt is the misses less the hits since the last Retry.
 	debt  int
 	slots *[cacheSlots]slot
 }
@@ -28,14 +28,14 @@ type slot struct {
 }
 
 // NewCache puts a cache in front of a Hasher.
-func NewCache(hasher Hasher) *Cache {
+func NewCache(hasher *Hasher) *Cache {
 	return &Cache{hasher: hasher, seed: maphash.MakeSeed(), slots: new([cacheSlots]slot)}
 }
 
-// Queue implements Hasher.
-func (c *Cache) Queue(dst, value []byte) {
+// Fill is as the Hasher's.
+func (c *Cache) Fill(dst, value []byte) {
 	if c.debt > trialMisses || len(value) > longestCached {
-		c.hasher.Queue(dst, value)
+		c.hasher.Fill(dst, value)
 		return
 	}
 	s := &c.slots[maphash.Bytes(c.seed, value)%cacheSlots]
@@ -44,14 +44,10 @@ func (c *Cache) Queue(dst, value []byte) {
 	} else {
 		c.debt++
 		s.used, s.length = true, uint8(copy(s.value[:], value))
-		c.hasher.Queue(s.digits[:], value)
-		c.hasher.Flush()
+		c.hasher.Fill(s.digits[:], value)
 	}
 	copy(dst, s.digits[:])
 }
 
-// Flush implements Hasher.
-func (c *Cache) Flush() {
-	c.hasher.Flush()
-	c.debt = 0
-}
+// Retry has the cache look again, for values that may repeat more than the last ones.
+func (c *Cache) Retry() { c.debt = 0 }

@@ -9,10 +9,11 @@ import (
 	"testing"
 )
 
-var hashers = map[string]func(secret []byte) Hasher{
-	"portable": newPortable,
-	"fastest":  New,
-	"cached":   func(secret []byte) Hasher { return NewCache(New(secret)) },
+type filler interface{ Fill(dst, value []byte) }
+
+var hashers = map[string]func(secret []byte) filler{
+	"plain":  func(secret []byte) filler { return New(secret) },
+	"cached": func(secret []byte) filler { return NewCache(New(secret)) },
 }
 
 func TestDigestsEqualTheStandardLibrarys(t *testing.T) {
@@ -29,11 +30,11 @@ func TestDigestsEqualTheStandardLibrarys(t *testing.T) {
 			hasher, got := newHasher(secret), make([][]byte, len(values))
 			for i, value := range values {
 				got[i] = make([]byte, Digits-random.IntN(2)*random.IntN(Digits))
-				if hasher.Queue(got[i], value); random.IntN(50) == 0 {
-					hasher.Flush()
+				hasher.Fill(got[i], value)
+				if cache, ok := hasher.(*Cache); ok && random.IntN(50) == 0 {
+					cache.Retry()
 				}
 			}
-			hasher.Flush()
 			for i, value := range values {
 				mac := hmac.New(sha256.New, secret)
 				mac.Write(value)
@@ -48,13 +49,13 @@ func TestDigestsEqualTheStandardLibrarys(t *testing.T) {
 func TestHashingDoesNotAllocate(t *testing.T) {
 	for name, newHasher := range hashers {
 		hasher, dst, value := newHasher([]byte("secret")), make([]byte, Digits), make([]byte, 100)
-		if n := testing.AllocsPerRun(100, func() { hasher.Queue(dst, value); hasher.Queue(dst, value[:9]); hasher.Flush() }); n > 0 {
+		if n := testing.AllocsPerRun(100, func() { hasher.Fill(dst, value); hasher.Fill(dst, value[:9]) }); n > 0 {
 			t.Errorf("%s allocates %v times", name, n)
 		}
 	}
 }
 
-func BenchmarkQueue(b *testing.B) {
+func BenchmarkFill(b *testing.B) {
 	for name, newHasher := range hashers {
 		for _, distinct := range []int{4, 1 << 16} {
 			values := make([][]byte, distinct)
@@ -64,7 +65,7 @@ func BenchmarkQueue(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%d", name, distinct), func(b *testing.B) {
 				hasher, dst := newHasher([]byte("secret")), make([]byte, Digits)
 				for i := 0; b.Loop(); i++ {
-					hasher.Queue(dst, values[i&(distinct-1)])
+					hasher.Fill(dst, values[i&(distinct-1)])
 				}
 			})
 		}

@@ -170,7 +170,6 @@ func (m *masker) maskSpelling(text string, r *recipe, to format.Type) (string, e
 	if err := w.place(masked, value, r); err != nil {
 		return "", err
 	}
-	w.hasher.Flush()
 	spelt, err := format.AppendText(nil, to, masked)
 	return string(spelt), err
 }

@@ -118,7 +118,6 @@ func newSecret() []byte { return []byte(rand.Text() + rand.Text()) }
 
 func fingerprint(secret []byte) string {
 	hasher, digits := keyed.New(secret), make([]byte, 16)
-	hasher.Queue(digits, []byte("\xfftrpipe mask fingerprint")) // not UTF-8, so no masked text equals it
-	hasher.Flush()
+	hasher.Fill(digits, []byte("\xfftrpipe mask fingerprint")) // not UTF-8, so no masked text equals it
 	return string(digits)
 }

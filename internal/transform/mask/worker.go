@@ -15,29 +15,28 @@ type worker struct {
 	digits  [keyed.Digits]byte
 }
 
-// queue fills dst, which has the recipe's width, by the time that the hasher is flushed.
-func (w *worker) queue(dst, value []byte, r *recipe) error {
+// hash fills dst, which has the recipe's width.
+func (w *worker) hash(dst, value []byte, r *recipe) error {
 	message, err := r.message(value, &w.scratch)
 	if err != nil {
 		return err
 	}
 	switch {
 	case r.to.Kind == format.Bytes:
-		w.hasher.Queue(w.digits[:], message)
-		w.hasher.Flush()
+		w.hasher.Fill(w.digits[:], message)
 		_, err = hex.Decode(dst, w.digits[:r.digits])
 		return err
 	case r.prefix != "":
 		dst = dst[copy(dst, r.prefix):]
 		copy(dst[r.digits:], r.suffix)
 	}
-	w.hasher.Queue(dst[:r.digits], message)
+	w.hasher.Fill(dst[:r.digits], message)
 	return nil
 }
 
 // fill masks some rows of a column into the places that out has for them. It returns the row of any error.
 func (w *worker) fill(out, in *format.Column, r *recipe, from, to int) (int, error) {
-	defer w.hasher.Flush()
+	w.hasher.Retry()
 	for row := from; row < to; row++ {
 		if in.Mark(row) != format.Present {
 			continue
@@ -49,20 +48,20 @@ func (w *worker) fill(out, in *format.Column, r *recipe, from, to int) (int, err
 	return 0, nil
 }
 
-// place queues a value of the recipe's column. dst has its maskedSize.
+// place masks a value of the recipe's column. dst has its maskedSize.
 func (w *worker) place(dst, value []byte, r *recipe) error {
 	if r.from.Kind != format.Array {
-		return w.queue(dst, value, r)
+		return w.hash(dst, value, r)
 	}
 	_, err := w.appendMasked(slices.Clip(dst)[:0], r.from, value, r)
 	return err
 }
 
-// appendMasked relies on dst having room for the result, since queued digests land in it later.
+// appendMasked relies on dst having room for the result.
 func (w *worker) appendMasked(dst []byte, t format.Type, value []byte, r *recipe) ([]byte, error) {
 	if t.Kind != format.Array {
 		end := len(dst) + r.width()
-		return dst[:end], w.queue(dst[len(dst):end], value, r)
+		return dst[:end], w.hash(dst[len(dst):end], value, r)
 	}
 	array, err := format.OpenArray(value, t.Elem.Kind)
 	if err != nil {
