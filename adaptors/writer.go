@@ -41,6 +41,8 @@ type Traits struct {
 	Transactional bool
 	// Durable says that what it commits is kept. Otherwise nothing is acknowledged.
 	Durable bool
+	// Discards says that it makes no tables and takes the rows nowhere.
+	Discards bool
 	// UsesStdout says that it prints, so a terminal there gets no progress display.
 	UsesStdout bool
 	// FlushInterval is how long changes wait for company, unless the user says.

@@ -10,8 +10,10 @@ import (
 // Table describes the rows of one table. Once sent it is never changed: a new
 // shape is a new Table in a new Schema frame.
 type Table struct {
-	Schema string  `json:"schema,omitempty"`
-	Name   string  `json:"name"`
+	Schema string `json:"schema,omitempty"`
+	Name   string `json:"name"`
+	// ID stays with the table when it is renamed, and no other table of the source has it; empty is none.
+	ID     string  `json:"id,omitempty"`
 	Fields []Field `json:"columns"`
 	// Key names the columns that identify a row. They are never NULL.
 	Key []string `json:"key,omitempty"`

@@ -27,7 +27,7 @@ func Adaptor() adaptors.Adaptor {
 type writer struct{}
 
 func (writer) Traits() adaptors.Traits {
-	return adaptors.Traits{Endpoint: format.Endpoint{System: "null"}}
+	return adaptors.Traits{Endpoint: format.Endpoint{System: "null"}, Discards: true}
 }
 
 func (writer) Copy(_ context.Context, _ *adaptors.Table, rows *format.Batch) error {

@@ -21,6 +21,9 @@ type record struct {
 	// With a table and no pipeline: where all of its rows came from. Both are empty once they are mixed.
 	Origin   string `json:"origin,omitempty"`
 	Pipeline string `json:"pipeline,omitempty"`
+	// Also the columns that last came masked, and the ID of the source's table, within which their own IDs hold.
+	Masked   []format.Field `json:"masked,omitempty"`
+	MaskedIn string         `json:"masked_in,omitempty"`
 
 	// With both: how far the pipeline has come with the table.
 	Copy      string            `json:"copy,omitempty"`

@@ -197,6 +197,8 @@ func (l *loop) needsResync(t *table, reason string) error {
 func (l *loop) explain(t *table) string {
 	action := "update"
 	switch {
+	case l.traits.Discards:
+		return "discarding " + t.source.String()
 	case !t.Found.Exists:
 		action = "create"
 	case t.Replacing:
@@ -237,26 +239,6 @@ func (l *loop) prepare(ctx context.Context) error {
 	return l.commit(ctx, adaptors.Commit{})
 }
 
-// checkMasks refuses to mix two ways of masking in a column, and to let a rename take its mask off.
-func (l *loop) checkMasks(t *table) error {
-	fresh := t.Copying && !t.Resumed
-	for _, a := range t.Alterations() {
-		if a.Before == nil || a.After == nil || a.Before.Masked == a.After.Masked {
-			continue
-		}
-		switch unmasked := a.After.Masked == ""; {
-		case unmasked && a.Before.Name != a.After.Name && (!fresh || t.Mode != adaptors.Replace):
-			return fmt.Errorf("table %s: the masked column %q is now named %q and comes unmasked: give tr-map mask the new name, or copy it in the clear with --mode replace",
-				t, a.Before.Name, a.After.Name)
-		case unmasked && !fresh:
-			return l.needsResync(t, fmt.Sprintf("has column %q masked and this stream does not; give tr-map mask that name, or to have it in the clear", a.After.Name))
-		case !fresh:
-			return l.needsResync(t, fmt.Sprintf("has column %q masked otherwise than this stream has", a.After.Name))
-		}
-	}
-	return nil
-}
-
 func (l *loop) notePrepared(ctx context.Context, t *table) error {
 	p := &t.progress
 	switch {
@@ -282,11 +264,15 @@ func (l *loop) notePrepared(ctx context.Context, t *table) error {
 }
 
 func (l *loop) noteOwner(t *table) {
-	// A missing record means mixed rows as well, so none is made just to say that.
-	if t.owner != nil && (t.owner.Origin != "" || t.owner.Pipeline != "" || l.ledger.get("", t.String()).Version > 0) {
-		l.ledger.put("", t.String(), *t.owner)
+	r := l.ledger.get("", t.String())
+	if t.owner != nil {
+		r.Origin, r.Pipeline, t.owner = t.owner.Origin, t.owner.Pipeline, nil
 	}
-	t.owner = nil
+	r.noteMasks(t.source)
+	// A missing record means mixed rows as well, so none is made just to say that.
+	if r.Version > 0 || r.Origin != "" || r.Pipeline != "" || len(r.Masked) > 0 {
+		l.ledger.put("", t.String(), r)
+	}
 }
 
 // outline keeps what Alterations compares.

@@ -3,6 +3,7 @@ package source
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/format"
@@ -118,6 +119,7 @@ func (r *relation) keyIndex(forLog bool) *uniqueIndex {
 // table returns the relation as the stream describes it, with every column.
 func (r *relation) table(forLog bool) *format.Table {
 	t := r.heading.Clone()
+	t.ID = strconv.FormatUint(uint64(r.oid), 10)
 	if index := r.keyIndex(forLog); index != nil {
 		t.Key = index.columns
 		t.Definitions = slices.DeleteFunc(t.Definitions, func(d format.Definition) bool {

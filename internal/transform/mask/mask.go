@@ -2,6 +2,8 @@
 package mask
 
 import (
+	"cmp"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/trpipe/trpipe/format"
@@ -46,6 +48,8 @@ type operation struct {
 	masker      *masker
 	// plans has the latest plan of each table, by name. It is nil before the first Schema.
 	plans map[string]*plan
+	// lasting has the same plans by the table's ID, which finds them after a rename.
+	lasting map[string]*plan
 }
 
 func open(config transform.Config) (_ transform.Operation, err error) {
@@ -86,15 +90,18 @@ func (o *operation) describe(schema *format.Schema) (*format.Schema, error) {
 		if err := o.rules.check(schema.Tables, o.config.Covers); err != nil {
 			return nil, err
 		}
-		o.plans = map[string]*plan{}
+		o.plans, o.lasting = map[string]*plan{}, map[string]*plan{}
 	}
 	planned := make([]*plan, len(schema.Tables))
 	for i, t := range schema.Tables {
-		p, err := o.plan(t, o.plans[t.String()])
+		p, err := o.plan(t, cmp.Or(o.lasting[t.ID], o.plans[t.String()]))
 		if err != nil {
 			return nil, err
 		}
 		planned[i], o.plans[t.String()] = p, p
+		if t.ID != "" {
+			o.lasting[t.ID] = p
+		}
 	}
 	// A foreign key can be judged only once both its ends are planned.
 	masked := &format.Schema{Tables: make([]*format.Table, len(planned))}

@@ -12,6 +12,8 @@ import (
 // plan is how one shape of a table is masked.
 type plan struct {
 	in, out *format.Table
+	// aliases are the table under each name that it has had in this run. A rule for any of them holds.
+	aliases []*format.Table
 	// recipes has one for each field, nil where it is left alone.
 	recipes []*recipe
 }
@@ -49,14 +51,24 @@ func (p *plan) maskedAs(f *format.Field) (name string, masked bool) {
 	return "", false
 }
 
+// aliasesWith returns the aliases of the table whose next shape is t. p may be nil.
+func (p *plan) aliasesWith(t *format.Table) []*format.Table {
+	if p == nil || p.in.ID != t.ID {
+		return []*format.Table{t}
+	}
+	return append(slices.DeleteFunc(slices.Clone(p.aliases), func(alias *format.Table) bool { return alias.String() == t.String() }), t)
+}
+
 // plan decides a table's columns. previous is the plan of its last shape, if any.
 func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
 	p := &plan{in: t, out: t.Clone(), recipes: make([]*recipe, len(t.Fields))}
-	if !o.config.Covers(t) {
+	p.aliases = previous.aliasesWith(t)
+	if !slices.ContainsFunc(p.aliases, o.config.Covers) {
 		return p, nil
 	}
 	o.choose(p, previous)
 	o.addGenerated(p)
+	o.warnOfRename(p, previous)
 	if err := p.checkIdentifying(t.Key, "its key"); err != nil {
 		return nil, err
 	}
@@ -83,13 +95,27 @@ func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
 func (o *operation) choose(p, previous *plan) {
 	for i := range p.in.Fields {
 		f := &p.in.Fields[i]
-		wanted := o.rules.wants(p.in, f)
+		wanted := o.rules.wants(p.aliases, f)
 		formerName, wasMasked := previous.maskedAs(f)
 		if wanted || wasMasked {
 			p.recipes[i] = newRecipe(f, o.length)
 		}
 		if wasMasked && !wanted && formerName != f.Name && len(f.DependsOn) == 0 {
 			o.config.Warn("%s.%s is now named %s and stays masked; give mask the new name before the next run", p.in, formerName, f.Name)
+		}
+	}
+}
+
+// warnOfRename tells of a table that only a former name keeps masked, since the next run will not know that name.
+func (o *operation) warnOfRename(p, previous *plan) {
+	if previous == nil || previous.in.String() == p.in.String() {
+		return
+	}
+	for i := range p.in.Fields {
+		f := &p.in.Fields[i]
+		if o.rules.wants(p.aliases, f) && (!o.config.Covers(p.in) || !o.rules.wants([]*format.Table{p.in}, f)) {
+			o.config.Warn("%s is now named %s and stays masked; give mask the new name before the next run", previous.in, p.in)
+			return
 		}
 	}
 }
@@ -104,7 +130,7 @@ func (o *operation) addGenerated(p *plan) {
 				continue
 			}
 			p.recipes[i], grew = newRecipe(f, o.length), true
-			if o.rules.keeps(p.in, f) {
+			if o.rules.keeps(p.aliases, f) {
 				o.config.Warn("%s.%s is masked in spite of --keep, since it is generated from a masked column", p.in, f.Name)
 			}
 		}

@@ -53,17 +53,21 @@ func matchColumn(glob, column string) bool {
 	return names.Match(glob, column) || strings.Contains(glob, `"`) && names.Match(strings.Trim(glob, `"`), column)
 }
 
-func anyMatches(patterns []pattern, t *format.Table, column string) bool {
-	return slices.ContainsFunc(patterns, func(p pattern) bool { return p.matches(t, column) })
+func anyMatches(patterns []pattern, aliases []*format.Table, column string) bool {
+	return slices.ContainsFunc(patterns, func(p pattern) bool {
+		return slices.ContainsFunc(aliases, func(t *format.Table) bool { return p.matches(t, column) })
+	})
 }
 
-func (r *rules) keeps(t *format.Table, f *format.Field) bool { return anyMatches(r.kept, t, f.Name) }
+func (r *rules) keeps(aliases []*format.Table, f *format.Field) bool {
+	return anyMatches(r.kept, aliases, f.Name)
+}
 
-func (r *rules) wants(t *format.Table, f *format.Field) bool {
+func (r *rules) wants(aliases []*format.Table, f *format.Field) bool {
 	if len(r.named) == 0 {
-		return holdsFreeText(f) && !r.keeps(t, f)
+		return holdsFreeText(f) && !r.keeps(aliases, f)
 	}
-	return anyMatches(r.named, t, f.Name) && !r.keeps(t, f)
+	return anyMatches(r.named, aliases, f.Name) && !r.keeps(aliases, f)
 }
 
 func holdsFreeText(f *format.Field) bool {
