@@ -2,6 +2,7 @@
 package changeset
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 
@@ -95,6 +96,7 @@ func (c *Collapser) Collapse(changes adaptors.Changes) (*Net, error) {
 			}
 		}
 	}
+	c.reserve(net.Upserts, changes.Batches)
 	for _, s := range c.slots {
 		if s.gone {
 			c.emitDelete(net.Deletes, s)
@@ -103,6 +105,30 @@ func (c *Collapser) Collapse(changes adaptors.Changes) (*Net, error) {
 		}
 	}
 	return net, nil
+}
+
+// reserve sizes the columns for the rows that remain, since growing them by steps would leave several times that as garbage.
+func (c *Collapser) reserve(out *format.Batch, batches []*format.Batch) {
+	remaining, filled := 0, 1
+	for _, s := range c.slots {
+		if !s.gone {
+			remaining++
+		}
+	}
+	for _, b := range batches {
+		filled += b.Rows - bytes.Count(b.Ops, []byte{format.Delete})
+	}
+	for i := range out.Columns {
+		column, size := &out.Columns[i], 0
+		if column.Width > 0 {
+			column.Data = make([]byte, 0, remaining*column.Width)
+			continue
+		}
+		for _, b := range batches {
+			size += len(b.Columns[i].Data)
+		}
+		column.Data, column.Ends = make([]byte, 0, min(size, (size/filled+2)*remaining*9/8)), make([]byte, 0, 4*remaining)
+	}
 }
 
 func (c *Collapser) reset() {
