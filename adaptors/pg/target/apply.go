@@ -171,7 +171,7 @@ func (w *writer) writeDelta(ctx context.Context, d *delta, together *statement, 
 
 func (w *writer) copyRows(ctx context.Context, d *delta, rows []int) (err error) {
 	buffer := copyBuffers.Get().(*[]byte)
-	defer copyBuffers.Put(buffer)
+	defer recycle(buffer)
 	if *buffer, err = d.into.appendCopy((*buffer)[:0], d.net.Upserts, rows); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -32,24 +33,24 @@ func isRowFault(err error) bool {
 
 var copyPlace = regexp.MustCompile(`(?m)^COPY .*?, line (\d+)(, column .*)?`)
 
-// placeCopyError names the row and the column at which a COPY of these rows failed.
-func placeCopyError(err error, b *format.Batch, rows []int) error {
+// copyLine returns the row, from 1, for which a COPY failed, or 0.
+func copyLine(err error) (line int) {
+	if server, _ := errors.AsType[*pgconn.PgError](err); isRowFault(err) {
+		if place := copyPlace.FindStringSubmatch(server.Where); place != nil {
+			line, _ = strconv.Atoi(place[1])
+		}
+	}
+	return line
+}
+
+// copyField returns the field at fault in an error that has a copyLine, or -1.
+func copyField(err error, t *format.Table) int {
 	server, _ := errors.AsType[*pgconn.PgError](err)
-	if !isRowFault(err) {
-		return about(b.Table.String(), err)
-	}
-	if place := copyPlace.FindStringSubmatch(server.Where); place != nil {
-		field := -1
-		for i, f := range b.Table.Fields {
-			if label := ", column " + f.Name; place[2] == label || strings.HasPrefix(place[2], label+": ") || place[2] == "" && f.Name == server.ColumnName {
-				field = i
-			}
-		}
-		if line, _ := strconv.Atoi(place[1]); line >= 1 && line <= len(rows) {
-			return b.Fault(rows[line-1], field, session.Explain(err))
-		}
-	}
-	return about(b.Table.String(), err)
+	column := copyPlace.FindStringSubmatch(server.Where)[2]
+	return slices.IndexFunc(t.Fields, func(f format.Field) bool {
+		label := ", column " + f.Name
+		return column == label || strings.HasPrefix(column, label+": ") || column == "" && f.Name == server.ColumnName
+	})
 }
 
 // blame makes a Refusal of an error that some row caused, and finds the value where the server did not name it.

@@ -14,6 +14,13 @@ import (
 
 var copyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
+// recycle keeps a buffer for another COPY, unless a large value has swollen it.
+func recycle(buffer *[]byte) {
+	if cap(*buffer) <= 4*format.BatchSize {
+		copyBuffers.Put(buffer)
+	}
+}
+
 // repeats has the batches that a lane could not load, as some of their keys were there already.
 type repeats struct {
 	mu      sync.Mutex
@@ -47,15 +54,18 @@ func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch
 	}
 	buffer := copyBuffers.Get().(*[]byte)
 	data, err := t.into.appendCopy(slices.Grow((*buffer)[:0], b.Size()+4*b.Rows*len(b.Columns)), b, c.rows)
-	if err != nil {
+	if *buffer = data; err != nil {
 		return err
 	}
-	into, upserts := t.into, t.keyed && t.matches()
-	return w.lanes.submit(route{t.String(), b.Part}, job{weight: int64(b.Size() + len(data)), run: func(ctx context.Context, conn *link) error {
+	into, lane, upserts := t.into, route{t.String(), b.Part}, t.keyed && t.matches()
+	if !upserts && (!t.matches() || !w.keysRepeat(t)) {
+		defer b.Release()
+		return w.lanes.submit(lane, job{weight: int64(cap(data)), chunk: &chunk{into, buffer, keysOf(b)}})
+	}
+	// Where a key may come again, each batch is a transaction of its own, which tells the newer row.
+	return w.lanes.submit(lane, job{weight: int64(b.Size() + cap(data)), run: func(ctx context.Context, conn *link) error {
 		err := into.copyIn(ctx, conn, data, b, c.rows)
-		if *buffer = data; cap(data) <= 4*format.BatchSize {
-			copyBuffers.Put(buffer)
-		}
+		recycle(buffer)
 		if upserts && session.State(err) == uniqueViolation {
 			w.repeats.mu.Lock()
 			defer w.repeats.mu.Unlock()
@@ -74,7 +84,9 @@ func (t *table) matches() bool {
 
 // keysRepeat reports whether one copy may bring a key twice. PostgreSQL's own keys cannot, unless a stage changed them.
 func (w *writer) keysRepeat(t *table) bool {
-	return !w.fromPostgres() || len(w.config.Header.Stages) > 0 || len(t.Stream.Key) == 0
+	return !w.fromPostgres() || len(t.Stream.Key) == 0 ||
+		slices.ContainsFunc(w.config.Header.Stages, func(s format.Stage) bool { return s.Name != "mask" }) ||
+		slices.ContainsFunc(t.into.key, func(i int) bool { return t.Stream.Fields[i].Masked != "" })
 }
 
 func (w *writer) lastOfEachKey(t *table, b *format.Batch) []int {
@@ -104,10 +116,11 @@ func (l *layout) copyIn(ctx context.Context, conn *link, data []byte, b *format.
 	if err := conn.flush(ctx); err != nil {
 		return err
 	}
-	if _, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(data), l.copySQL()); err != nil {
-		return placeCopyError(err, b, rows)
+	_, err := conn.PgConn().CopyFrom(ctx, bytes.NewReader(data), l.copySQL())
+	if line := copyLine(err); line >= 1 && line <= len(rows) {
+		return b.Fault(rows[line-1], copyField(err, b.Table), session.Explain(err))
 	}
-	return nil
+	return about(b.Table.String(), err)
 }
 
 // copyHere writes copied rows on the main connection.

@@ -48,6 +48,18 @@ func TestLastRowOfAKeyWins(t *testing.T) {
 	s.expect(`SELECT * FROM items ORDER BY 1`, "1|c 2|b")
 }
 
+func TestErrorLateInALongCopyNamesItsRow(t *testing.T) {
+	s := newScene(t, `CREATE TABLE items (id int PRIMARY KEY, v inet)`)
+	st := copyOfItems()
+	for id := range 5000 {
+		if st.copy("items", fmt.Sprintf(`'id':%d,'v':'::1'`, id)); id%1000 == 0 {
+			st.line(`{'frame':'heartbeat','time':1}`)
+		}
+	}
+	s.refuses(st.copy("items", `'id':5000,'v':'nowhere'`, `'id':5001`), "items.v, row id=5000")
+	s.expect(`SELECT count(*) FROM items;`+loadTables, "0 0")
+}
+
 func TestCutCopyLeavesNothing(t *testing.T) {
 	s := newScene(t, `CREATE TABLE items (id int PRIMARY KEY, v text); INSERT INTO items VALUES (1, 'old')`)
 	fresh := shape("fresh", "mood text")

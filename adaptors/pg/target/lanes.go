@@ -8,10 +8,10 @@ import (
 )
 
 // laneMemory bounds the bytes that wait in lanes.
-const laneMemory = 10 << 20
+const laneMemory = 6 << 20
 
 // lanes run jobs on connections of their own. Each statement there commits by
-// itself, so no lane holds a transaction open while the input is idle.
+// itself, and soon, so no lane holds a transaction open while the input is idle.
 type lanes struct {
 	ctx    context.Context
 	fail   context.CancelCauseFunc
@@ -19,6 +19,8 @@ type lanes struct {
 	queues []chan job
 	room   *semaphore.Weighted
 
+	// busy says that jobs have come since the last wait.
+	busy             bool
 	routes           map[route]int
 	pending, workers sync.WaitGroup
 }
@@ -29,7 +31,9 @@ type route struct {
 	part  int
 }
 
+// job is a chunk to load or something to run. With neither, it only ends a COPY that is waiting for more.
 type job struct {
+	chunk  *chunk
 	weight int64
 	run    func(context.Context, *link) error
 }
@@ -66,6 +70,7 @@ func (l *lanes) submit(r route, j job) error {
 		l.queues[lane] = queue
 		l.workers.Go(func() { l.work(queue) })
 	}
+	l.busy = true
 	l.pending.Add(1)
 	l.queues[lane] <- j
 	return nil
@@ -108,19 +113,34 @@ func (l *lanes) work(queue <-chan job) {
 		defer conn.Hangup()
 	}
 	for j := range queue {
-		if err == nil && l.ctx.Err() == nil {
-			err = j.run(l.ctx, conn)
+		for next := &j; next != nil; {
+			current, done := *next, 1
+			switch next = nil; {
+			case err != nil || l.ctx.Err() != nil:
+				l.room.Release(current.weight)
+			case current.chunk != nil:
+				done, next, err = l.relay(l.ctx, conn, queue, current)
+			case current.run != nil:
+				err = current.run(l.ctx, conn)
+				l.room.Release(current.weight)
+			}
+			if err != nil {
+				l.fail(err)
+			}
+			l.pending.Add(-done)
 		}
-		if err != nil {
-			l.fail(err)
-		}
-		l.room.Release(j.weight)
-		l.pending.Done()
 	}
 }
 
 // wait returns when every job has run.
 func (l *lanes) wait() error {
+	for _, queue := range l.queues {
+		if queue != nil && l.busy {
+			l.pending.Add(1)
+			queue <- job{}
+		}
+	}
+	l.busy = false
 	l.pending.Wait()
 	return context.Cause(l.ctx)
 }

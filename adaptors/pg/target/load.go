@@ -180,7 +180,7 @@ func (t *table) nextKeyBuild() *keyBuild {
 		b.add = "CREATE UNIQUE INDEX ON " + load + " (" + key + ")"
 	}
 	if t.Mode != adaptors.Append {
-		// Each batch is a transaction of its own, and has each key once.
+		// Where keys repeat, each batch is a transaction of its own and has each key once.
 		b.fold = fmt.Sprintf(`DELETE FROM %s WHERE ctid IN (SELECT place FROM (SELECT ctid AS place,
 			row_number() OVER (PARTITION BY %s ORDER BY age(xmin), ctid DESC) AS n FROM %[1]s) AS ranked WHERE n > 1)`, load, key)
 	}
