@@ -167,39 +167,3 @@ func (w *writer) holdsRows(ctx context.Context, s *stored) (bool, error) {
 	rows, err := w.rows(ctx, "SELECT '' FROM "+w.pool.Table(s.name)+" LIMIT 1")
 	return len(rows) > 0, err
 }
-
-// wantedSettings are for every table that we make, where the server has them.
-var wantedSettings = map[string]string{
-	"fsync_after_insert": "1", "fsync_part_directory": "1", "min_rows_to_fsync_after_merge": "1",
-	"allow_nullable_key": "1",
-	// Otherwise arrays named a.b and a.c must be of one length.
-	"share_nested_offsets": "0",
-	// A fresh part is then one file to write and to fsync, and not two for each column.
-	"min_level_for_wide_part": "1",
-}
-
-// survey finds what is there before any table is known.
-func (w *writer) survey(ctx context.Context) error {
-	var keys []string
-	for key := range wantedSettings {
-		keys = append(keys, key)
-	}
-	rows, err := w.pool.Rows(ctx, fmt.Sprintf(`SELECT 'database', name FROM system.databases WHERE name = %s
-		UNION ALL SELECT 'state', name FROM system.tables WHERE database = %[1]s AND name = %s
-		UNION ALL SELECT 'setting', name FROM system.merge_tree_settings WHERE name IN (%s)`,
-		session.Text(w.pool.Database), session.Text(stateTable), session.List(keys, session.Text)))
-	var settings []string
-	for _, row := range rows {
-		switch row[0] {
-		case "database":
-			w.hasDatabase = true
-		case "state":
-			w.state.exists = true
-		default:
-			settings = append(settings, row[1]+" = "+wantedSettings[row[1]])
-		}
-	}
-	slices.Sort(settings)
-	w.tableSettings = strings.Join(settings, ", ")
-	return err
-}

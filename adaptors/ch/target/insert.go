@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/ch/block"
@@ -35,11 +36,22 @@ func (w *writer) streamed(s *stored, first *block.Block, next func(context.Conte
 				return nil
 			}
 			// The driver would send the last block again.
-			for i := range input {
-				input[i].Data = block.Empty
-			}
+			empty(input)
 			return io.EOF
 		},
+	}
+}
+
+// emptyInsert returns the query that inserts no rows into a block's columns.
+func (w *writer) emptyInsert(s *stored, like *block.Block) ch.Query {
+	query := w.streamed(s, like, func(context.Context) (*block.Block, error) { return nil, nil })
+	empty(query.Input)
+	return query
+}
+
+func empty(input proto.Input) {
+	for i := range input {
+		input[i].Data = block.Empty
 	}
 }
 
@@ -69,8 +81,7 @@ func (w *writer) lifeOf(ctx context.Context, s *stored) (string, error) {
 		return "", nil
 	}
 	// The start is known only to a second or so. Mistaking one run for two costs no rows.
-	return w.pool.Value(ctx, `SELECT concat(toString(intDiv(toUInt32(now()) - uptime(), 20)),
-		(SELECT toString(any(uuid)) FROM system.databases WHERE name = 'information_schema'))`)
+	return w.pool.Value(ctx, `SELECT concat(toString(intDiv(toUInt32(now()) - uptime(), 20)), toString(any(uuid))) FROM system.databases WHERE name = 'information_schema'`)
 }
 
 // insertSelect writes the rows of a query to some columns of a table.

@@ -45,11 +45,13 @@ type lanes struct {
 }
 
 type lane struct {
-	table  *table
-	into   *stored
-	part   int
-	blocks chan *block.Block
-	done   chan struct{}
+	table *table
+	into  *stored
+	part  int
+	// crowded says that the table may have parts already.
+	crowded bool
+	blocks  chan *block.Block
+	done    chan struct{}
 }
 
 func newLanes(w *writer) *lanes {
@@ -90,7 +92,8 @@ func (ls *lanes) lane(t *table, into *stored, part int) (*lane, error) {
 	if err := ls.inserts.Acquire(ls.ctx, 1); err != nil {
 		return nil, err
 	}
-	l := &lane{table: t, into: into, part: part, blocks: make(chan *block.Block, 16), done: make(chan struct{})}
+	l := &lane{table: t, into: into, part: part, crowded: t.collides || t.streamed, blocks: make(chan *block.Block, 16), done: make(chan struct{})}
+	t.streamed = true
 	ls.mu.Lock()
 	ls.open, ls.running[l] = append(ls.open, l), true
 	ls.mu.Unlock()
@@ -104,6 +107,7 @@ func (ls *lanes) run(l *lane) {
 			ls.cancel(l.table.fail(err))
 			break
 		}
+		l.crowded = true
 	}
 	ls.mu.Lock()
 	delete(ls.running, l)
@@ -132,6 +136,12 @@ func (ls *lanes) insert(l *lane, first *block.Block) error {
 	}
 	var failure error
 	err := ls.w.persist(ls.ctx, func() error {
+		// The server says that a table has too many parts only once rows are on their way, so an insert of none asks first.
+		if l.crowded {
+			if err := ls.w.pool.Do(ls.ctx, ls.w.emptyInsert(l.into, first)); err != nil {
+				return err
+			}
+		}
 		if failure = ls.w.pool.Do(ls.ctx, ls.w.streamed(l.into, first, next, append(slices.Clip(partSize), token(names.NewID()))...)); begun {
 			return nil
 		}

@@ -131,7 +131,7 @@ func (w *writer) loadsBeside(t *table) bool {
 		return false
 	case how == unmatched:
 		// Parts that are moved in are not seen by materialized views.
-		return t.live.keepsEveryRow() && !t.live.feedsViews && (w.config.Header.Pipeline != "" || t.live.mark != nil)
+		return t.live.keepsEveryRow() && !t.live.feedsViews && w.config.Header.Pipeline != ""
 	}
 	return how == byTombstone && t.Found.HasRows
 }

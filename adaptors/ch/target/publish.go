@@ -47,12 +47,13 @@ func (w *writer) complete(ctx context.Context, t *table) error {
 	if !t.aside() || t.live == nil {
 		return nil
 	}
-	if t.dest.mark == nil || t.SoftDelete != "" || !t.Replacing {
+	keepsOld := t.matching != unmatched && t.Found.HasRows && (!t.Replacing || t.SoftDelete != "")
+	if keepsOld || !w.swapsWhole(t) {
 		if err := w.catchUp(ctx, t); err != nil {
 			return err
 		}
 	}
-	if t.matching == unmatched || t.Replacing && t.SoftDelete == "" || !t.Found.HasRows {
+	if !keepsOld {
 		return nil
 	}
 	// The old rows that the copy did not bring stay: as they are, or marked as deleted.
@@ -75,16 +76,13 @@ func deletedNow(t *table) string { return "ifNull(" + session.Name(t.SoftDelete)
 
 // catchUp gives the live table what has been done to the shape of its twin during the copy.
 func (w *writer) catchUp(ctx context.Context, t *table) error {
-	if t.live.mark != nil && !t.Found.HasRows && t.matching != unmatched {
-		return nil
-	}
-	if t.Resumed && !t.swapsWhole() || t.Resumed && t.Found.HasRows {
+	if t.Resumed {
 		if err := w.reshape(ctx, t, t.live); err != nil {
 			return err
 		}
 	}
 	for _, c := range t.dest.columns {
-		if was := t.live.column(c.name); was != nil && was.origin != nil && t.Found.HasRows && !was.typ.Equal(c.typ) && holds(c.typ, was.typ) {
+		if was := t.live.column(c.name); was != nil && was.origin != nil && !was.typ.Equal(c.typ) && holds(c.typ, was.typ) {
 			if err := w.widen(ctx, t, t.live, c.name, c.typ); err != nil {
 				return err
 			}
@@ -101,15 +99,15 @@ func (w *writer) buryTwins(ctx context.Context, t *table) error {
 }
 
 // swapsWhole reports whether dest takes the place of the live table, rather than giving it its parts.
-func (t *table) swapsWhole() bool {
-	return t.dest.mark != nil && (t.live == nil || t.Replacing || t.matching != unmatched || !t.Found.HasRows)
+func (w *writer) swapsWhole(t *table) bool {
+	return t.dest.mark != nil && (t.live == nil || t.Replacing || t.matching != unmatched || !t.Found.HasRows && !w.suits(t))
 }
 
 // swapIn shows a copy that was loaded aside.
 func (w *writer) swapIn(ctx context.Context, t *table) (err error) {
 	switch {
 	case !t.aside():
-	case t.swapsWhole():
+	case w.swapsWhole(t):
 		err = w.exchange(ctx, t)
 	default:
 		err = w.moveParts(ctx, t)

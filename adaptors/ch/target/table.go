@@ -36,6 +36,8 @@ type table struct {
 
 	// collides says that a copied row may have the key of one that dest holds.
 	collides bool
+	// streamed says that a lane has been opened for it.
+	streamed bool
 	// inbox gathers copied rows that are matched byDeleting. It is nil while there are none.
 	inbox *stored
 	// provisional names what to drop if the copy is never published.

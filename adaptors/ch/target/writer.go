@@ -90,6 +90,9 @@ func open(ctx context.Context, config adaptors.WriteConfig) (_ adaptors.Writer, 
 	if w.server, err = w.pool.Describe(ctx); err != nil {
 		return nil, err
 	}
+	if err := w.chooseSettings(ctx); err != nil {
+		return nil, err
+	}
 	w.lanes, w.state = newLanes(w), &state{w: w}
 	return w, w.survey(ctx)
 }
