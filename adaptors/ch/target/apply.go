@@ -15,7 +15,7 @@ import (
 	"github.com/trpipe/trpipe/internal/names"
 )
 
-var collapsers = sync.Pool{New: func() any { return &changeset.Collapser{} }}
+var collapserPool = sync.Pool{New: func() any { return &changeset.Collapser{} }}
 
 func (w *writer) Apply(ctx context.Context, changes []adaptors.Changes, whole bool) error {
 	if w.config.Careful {
@@ -183,8 +183,8 @@ func (w *writer) add(ctx context.Context, t *table, run []*format.Batch) error {
 
 // match writes the net effect of a run on a table with a key.
 func (w *writer) match(ctx context.Context, t *table, run []*format.Batch) error {
-	collapser := collapsers.Get().(*changeset.Collapser)
-	defer collapsers.Put(collapser)
+	collapser := collapserPool.Get().(*changeset.Collapser)
+	defer collapserPool.Put(collapser)
 	net, err := collapser.Collapse(adaptors.Changes{Table: t.Table, Batches: run})
 	if err != nil {
 		return err
