@@ -117,7 +117,10 @@ type copyDecoder struct {
 	err    error
 }
 
-const copySignature = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+const (
+	copySignature = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	copyTrailer   = "\xff\xff"
+)
 
 var errBadCopy = errors.New("the server sent a malformed row")
 
@@ -128,7 +131,7 @@ func (d *copyDecoder) Write(message []byte) (int, error) {
 			d.err = errBadCopy
 		}
 	}
-	for d.err == nil && len(rest) > 0 && string(rest) != "\xff\xff" {
+	for d.err == nil && len(rest) > 0 && string(rest) != copyTrailer {
 		size := len(rest)
 		if rest, d.err = d.decodeRow(rest); d.err == nil {
 			d.err = d.rows.Added(size - len(rest))

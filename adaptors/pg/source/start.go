@@ -369,7 +369,7 @@ func (t *tail) takeResyncs(ctx context.Context) (afresh bool, err error) {
 // leave tells the slot of the last checkpoint, or drops a temporary publication, once the stream has ended.
 func (t *tail) leave() {
 	defer t.disconnect()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
 	defer cancel()
 	temporary := !t.stateful() && t.leftover.OwnPublication
 	if t.config.DryRun || !temporary && (!t.stateful() || t.durable() == 0) {
@@ -389,13 +389,15 @@ func (t *tail) leave() {
 		return
 	}
 	// Failing here only holds the log until the next run.
-	if t.log != nil {
-		t.log.nudge(false)
-		for pause := time.Millisecond; pause < time.Second; pause *= 2 {
-			time.Sleep(pause)
-			if s, err := loadSlot(ctx, t.control, t.holding.Slot); err != nil || s.confirmed >= t.durable() {
-				return
-			}
+	if t.log == nil {
+		_ = advanceSlot(ctx, t.control, t.holding.Slot, t.durable())
+		return
+	}
+	t.log.nudge(false)
+	for pause := time.Millisecond; pause < time.Second; pause *= 2 {
+		time.Sleep(pause)
+		if s, err := loadSlot(ctx, t.control, t.holding.Slot); err != nil || s.confirmed >= t.durable() {
+			return
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -166,15 +165,17 @@ func (t *tail) takeRare(ctx context.Context, data []byte) error {
 }
 
 func (t *tail) advance(lsn pglogrepl.LSN) {
-	t.token = max(t.token, lsn)
-	t.log.received.Store(uint64(t.token))
+	if t.token = max(t.token, lsn); t.log != nil {
+		t.log.received.Store(uint64(t.token))
+	}
 }
 
 // pace trades latency, which a backlog has lost anyway, for fewer and larger reads.
 func (t *tail) pace(behind bool) {
+	if t.log == nil {
+		return
+	}
 	if t.behind, t.log.conn.Intake.Pause = behind, 0; behind {
-		t.log.conn.Intake.Pause = backlogPause
+		t.log.conn.Intake.Pause = time.Millisecond
 	}
 }
-
-var backlogPause = func() time.Duration { d, _ := time.ParseDuration(os.Getenv("XPAUSE")); return d }()

@@ -175,6 +175,9 @@ func (t *tail) catchUp(ctx context.Context, before *survey) error {
 	if err != nil {
 		return err
 	}
+	if err := t.readBacklog(ctx, lsn); err != nil {
+		return err
+	}
 	if err := t.stream(ctx, goal{lsn: lsn}); err != nil {
 		return err
 	}
