@@ -151,7 +151,8 @@ const users = `<clickhouse><users_config>%s</users_config><quotas><default/></qu
 <users><default><password/><profile>default</profile><networks><ip>127.0.0.1</ip></networks></default>
 <ana><password>p@ss/word</password><profile>lax</profile><networks><ip>127.0.0.1</ip></networks></ana>
 <bo><password/><profile>default</profile><networks><ip>127.0.0.1</ip></networks><grants>
-<query>GRANT CREATE DATABASE, CREATE TABLE, CREATE VIEW, DROP TABLE, DROP VIEW, SELECT, INSERT, ALTER, TRUNCATE ON shop.*</query></grants></bo></users></clickhouse>`
+<query>GRANT CREATE DATABASE, CREATE TABLE, CREATE VIEW, DROP TABLE, DROP VIEW, SELECT, INSERT, ALTER, TRUNCATE ON shop.*</query>
+<query>GRANT TABLE ENGINE ON MergeTree</query><query>GRANT TABLE ENGINE ON ReplacingMergeTree</query></grants></bo></users></clickhouse>`
 
 func TestUsersAndARestart(t *testing.T) {
 	t.Parallel()
@@ -167,9 +168,6 @@ func TestUsersAndARestart(t *testing.T) {
 	negative := whole(keyed, []string{"id int32"}, `"id":-1`)
 	b.Ends(b.line(as("ana:p%40ss%2Fword", b.db.Name), negative...), 1, "pos")
 	b.Ends("CLICKHOUSE_USER=ana CLICKHOUSE_PASSWORD=p@ss/word "+b.line("", negative...), 1, "pos")
-	if r := b.Ends(b.line(as("ana:hunter2", b.db.Name), negative...), 1, "ana"); strings.Contains(r.Stderr, "hunter2") {
-		t.Errorf("the password shows: %s", r.Stderr)
-	}
 
 	// The rights that the docs list are enough.
 	b.write(as("bo", "shop"), whole(keyed, documents, `"id":9,"n":9`)...)
@@ -191,4 +189,9 @@ func TestUsersAndARestart(t *testing.T) {
 	b.db.SQL("DROP VIEW shop.t")
 	b.db.SQL("CREATE TABLE shop.t (id Int32, v Nullable(String)) ENGINE ReplacingMergeTree ORDER BY id")
 	b.Ends(b.line(as("bo", "shop"), start("q", pairs)...), 1, "fsync_after_insert", "SYSTEM SYNC FILE CACHE")
+
+	// This comes last, as the embedded engine aborts after a failed login.
+	if r := b.Ends(b.line(as("ana:hunter2", b.db.Name), negative...), 1, "ana"); strings.Contains(r.Stderr, "hunter2") {
+		t.Errorf("the password shows: %s", r.Stderr)
+	}
 }
