@@ -1,0 +1,46 @@
+# build  the commands, into bin/
+# test   every test, on throwaway servers
+# lint   gofmt, go vet and golangci-lint
+# demo   a copy and a live change, from PostgreSQL to ClickHouse
+# bench  our pipelines beside their peers; ARGS='-only REGEX -runs N -scale F'
+# soak   the crash test, to 500 kills
+
+export CGO_ENABLED := 0
+export TR_TEST_BIN := $(CURDIR)/bin
+
+LINT_VERSION := 2.15.0
+LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/trpipe/golangci-lint-$(LINT_VERSION)
+LINT = $(if $(findstring version $(LINT_VERSION) ,$(shell golangci-lint version 2>/dev/null)),golangci-lint,$(LINT_CACHE)/golangci-lint)
+TEST_TOOLS := curl jq openssl pgrep python3
+
+.PHONY: build servers test lint demo bench soak clean
+
+build:
+	go build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
+
+servers:
+	@for tool in $(TEST_TOOLS); do command -v $$tool >/dev/null || { echo "the tests need $$tool on PATH" >&2; exit 1; }; done
+	@for kind in pg pg15 ch; do scripts/server install $$kind || exit; done
+
+# Each package starts servers of its own, and its tests mostly wait for them: this keeps two cores busy but not swamped.
+test: build servers
+	go test -count=1 -p 2 -parallel 4 -timeout 30m ./...
+
+lint:
+	@untidy=$$(gofmt -l .) && test -z "$$untidy" || { echo "run gofmt -w on:" $$untidy >&2; exit 1; }
+	go vet ./...
+	@command -v "$(LINT)" >/dev/null || GOBIN="$(LINT_CACHE)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+	"$(LINT)" run --allow-serial-runners ./...
+
+demo: build
+	@go run ./scripts/demo
+
+# ARGS goes unread by the shell, so that a regular expression in it needs no quotes.
+bench: build
+	@set -f; go run ./scripts/bench $$ARGS
+
+soak: build servers
+	go test ./test/crash -count=1 -v -timeout 6h -kills 500
+
+clean:
+	rm -rf bin
