@@ -35,9 +35,10 @@ lint:
 demo: build
 	@go run ./scripts/demo
 
-# ARGS goes unread by the shell, so that a regular expression in it needs no quotes.
+# Neither make nor the shell expands ARGS, so that a regular expression in it needs no quotes.
+bench: export BENCH_ARGS := $(value ARGS)
 bench: build
-	@set -f; go run ./scripts/bench $$ARGS
+	@set -f; go run ./scripts/bench $$BENCH_ARGS
 
 soak: build servers
 	go test ./test/crash -count=1 -v -timeout 6h -kills 500
