@@ -211,7 +211,11 @@ func (l *loop) batch(ctx context.Context, b *format.Batch) error {
 }
 
 // weight is the memory that a batch holds. For one of a few rows, most of that is its columns' own.
-func weight(b *format.Batch) int { return b.Size() + 100*(len(b.Columns)+len(b.Old)) }
+// A large value counts for more, since a writer cannot split it and so holds several whole copies.
+func weight(b *format.Batch) int {
+	size := b.Size()
+	return size + 2*max(size-2*format.BatchSize, 0) + 100*(len(b.Columns)+len(b.Old))
+}
 
 func asInserts(b *format.Batch) *format.Batch {
 	inserts := format.NewBatch(b.Table)
