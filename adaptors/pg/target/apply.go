@@ -21,7 +21,8 @@ const (
 	waryWrites = 16
 )
 
-func (w *writer) Apply(ctx context.Context, changes []adaptors.Changes, whole bool) error {
+func (w *writer) Apply(ctx context.Context, changes []adaptors.Changes, whole bool) (err error) {
+	defer func() { w.bisecting = w.bisecting || whole && err != nil }()
 	if err := w.drain(ctx); err != nil {
 		return err
 	}
@@ -44,9 +45,7 @@ func (w *writer) Apply(ctx context.Context, changes []adaptors.Changes, whole bo
 		d.blind = !t.matches() || d.clears
 		deltas[i] = d
 	}
-	err := w.write(ctx, deltas, whole || w.bisecting)
-	w.bisecting = w.bisecting || whole && err != nil
-	return err
+	return w.write(ctx, deltas, whole || w.bisecting)
 }
 
 // missed says that a delta did not find the rows that it expected.
@@ -171,7 +170,7 @@ func (w *writer) writeDelta(ctx context.Context, d *delta, together *statement, 
 
 func (w *writer) copyRows(ctx context.Context, d *delta, rows []int) (err error) {
 	buffer := copyBuffers.Get().(*[]byte)
-	defer recycle(buffer)
+	defer copyBuffers.Put(buffer)
 	if *buffer, err = d.into.appendCopy((*buffer)[:0], d.net.Upserts, rows); err != nil {
 		return err
 	}
@@ -189,7 +188,7 @@ func (w *writer) readyDelta(ctx context.Context, d *delta) error {
 		if micros := d.net.Truncate.Time; micros != 0 {
 			at = session.Literal(time.UnixMicro(micros).UTC().Format(time.RFC3339Nano))
 		}
-		w.main.queue(t.String(), fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s IS NULL", d.into.sql, session.Ident(t.SoftDelete), at))
+		w.main.queue(t.String(), fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s IS NULL", d.into.alone(), session.Ident(t.SoftDelete), at))
 	}
 	return w.dropBaseless(ctx, d)
 }

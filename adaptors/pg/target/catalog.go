@@ -29,6 +29,14 @@ type column struct {
 	sequence                            *sequence
 }
 
+// alone names the table without those that inherit from it, which have rows of their own. Partitions are part of it.
+func (r *relation) alone() string {
+	if r.kind == "p" {
+		return r.sql
+	}
+	return "ONLY " + r.sql
+}
+
 func (r *relation) column(name string) *column {
 	if r != nil {
 		if i := slices.IndexFunc(r.columns, func(c *column) bool { return c.name == name }); i >= 0 {

@@ -67,6 +67,12 @@ func TestKeylessRowsOnceEach(t *testing.T) {
 	})
 }
 
+func TestInheritingTableKeepsItsRows(t *testing.T) {
+	s := newScene(t, `CREATE TABLE items (id int PRIMARY KEY, v text); CREATE TABLE heir () INHERITS (items); INSERT INTO heir VALUES (1, 'own'), (2, 'own')`)
+	s.write(tail(0).schema(items).truncate("items").checkpoint().schema(items).update("items", "", `'id':1,'v':'a'`).delete("items", `'id':2`))
+	s.expect(`SELECT * FROM items ORDER BY 1, 2`, "1|a 1|own 2|own")
+}
+
 func TestOnlyWholeTransactionsShow(t *testing.T) {
 	s := newScene(t, "")
 	// A schema frame makes the writer apply what it has, in the middle of the transaction.

@@ -25,7 +25,7 @@ func (l *layout) sameKey(letter byte) string {
 }
 
 func (l *layout) absent(letter byte) string {
-	return "NOT EXISTS (SELECT FROM " + l.sql + " AS t WHERE " + l.sameKey(letter) + ")"
+	return "NOT EXISTS (SELECT FROM " + l.alone() + " AS t WHERE " + l.sameKey(letter) + ")"
 }
 
 // newValue is a field's value for a row that exists.
@@ -45,7 +45,7 @@ func (d *delta) frozenAlike(rows []int) string {
 	return join(d.into.frozen, "", func(i int) string { return " AND t." + d.into.encoders[i].quoted + " = " + d.newValue(rows, i) })
 }
 
-func (d *delta) deleteAll(s *statement) { s.add(d, "DELETE FROM "+d.into.sql, &d.displaced) }
+func (d *delta) deleteAll(s *statement) { s.add(d, "DELETE FROM "+d.into.alone(), &d.displaced) }
 
 func (d *delta) deleteKeys(s *statement, b *format.Batch, rows []int) {
 	if len(rows) > 0 {
@@ -54,7 +54,7 @@ func (d *delta) deleteKeys(s *statement, b *format.Batch, rows []int) {
 }
 
 func (d *delta) deleteMatching(s *statement, source string) {
-	s.add(d, "DELETE FROM "+d.into.sql+" AS t USING "+source+" AS s WHERE "+d.into.sameKey('c'), &d.displaced)
+	s.add(d, "DELETE FROM "+d.into.alone()+" AS t USING "+source+" AS s WHERE "+d.into.sameKey('c'), &d.displaced)
 }
 
 func (d *delta) insert(s *statement, source, condition string) {
@@ -67,7 +67,7 @@ func (d *delta) insert(s *statement, source, condition string) {
 }
 
 func (d *delta) updateSQL(source string, fields, rows []int, letter byte) string {
-	return "UPDATE " + d.into.sql + " AS t SET " + d.assignments(fields, rows) + " FROM " + source + " AS s WHERE " + d.into.sameKey(letter) + d.frozenAlike(rows)
+	return "UPDATE " + d.into.alone() + " AS t SET " + d.assignments(fields, rows) + " FROM " + source + " AS s WHERE " + d.into.sameKey(letter) + d.frozenAlike(rows)
 }
 
 func (d *delta) update(s *statement, source string, rows []int) {
@@ -119,8 +119,8 @@ func (d *delta) reinsert(s *statement, source string, letter byte) {
 	for _, extra := range l.extras {
 		columns, list = columns+", "+extra, list+", t."+extra
 	}
-	s.add(d, fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s AS s JOIN %[1]s AS t ON %[5]s",
-		l.sql, columns, list, source, l.sameKey(letter)), &d.written)
+	s.add(d, fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s AS s JOIN %s AS t ON %s",
+		l.sql, columns, list, source, l.alone(), l.sameKey(letter)), &d.written)
 	d.insert(s, source, l.absent(letter))
 }
 
@@ -136,9 +136,9 @@ func (d *delta) merge(s *statement) {
 	stale := "NOT EXISTS (SELECT FROM " + source + " AS s WHERE " + l.sameKey('c') + ")"
 	switch {
 	case t.Replacing && t.SoftDelete != "":
-		s.add(d, fmt.Sprintf("UPDATE %s AS t SET %s = now() WHERE t.%[2]s IS NULL AND %s", l.sql, session.Ident(t.SoftDelete), stale), &d.displaced)
+		s.add(d, fmt.Sprintf("UPDATE %s AS t SET %s = now() WHERE t.%[2]s IS NULL AND %s", l.alone(), session.Ident(t.SoftDelete), stale), &d.displaced)
 	case t.Replacing:
-		s.add(d, "DELETE FROM "+l.sql+" AS t WHERE "+stale, &d.displaced)
+		s.add(d, "DELETE FROM "+l.alone()+" AS t WHERE "+stale, &d.displaced)
 	}
 	if d.effort == rewriting {
 		d.deleteMatching(s, source)
@@ -172,7 +172,7 @@ func (d *delta) deleteEqual(s *statement, rows []int) {
 	}
 	ranked := fmt.Sprintf(`FROM (SELECT t.tableoid AS part, t.ctid AS place, s.n, row_number() OVER (PARTITION BY s.image) AS rank
 		FROM %s AS t JOIN %s AS s ON ROW(%s)::text = s.image WHERE %s) AS ranked WHERE rank <= n`,
-		l.sql, wanted, l.names("t.", compared), strings.Join(filters, " AND "))
+		l.alone(), wanted, l.names("t.", compared), strings.Join(filters, " AND "))
 	if l.kind == "p" {
 		s.add(d, "DELETE FROM "+l.sql+" WHERE (tableoid, ctid) IN (SELECT part, place "+ranked+")", &d.displaced)
 	} else {

@@ -14,13 +14,6 @@ import (
 
 var copyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// recycle keeps a buffer for another COPY, unless a large value has swollen it.
-func recycle(buffer *[]byte) {
-	if cap(*buffer) <= 4*format.BatchSize {
-		copyBuffers.Put(buffer)
-	}
-}
-
 // repeats has the batches that a lane could not load, as some of their keys were there already.
 type repeats struct {
 	mu      sync.Mutex
@@ -37,7 +30,7 @@ type copied struct {
 func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch) error {
 	t := w.tables[plan.String()]
 	c := copied{t, b, w.lastOfEachKey(t, b)}
-	if t.Resumed && t.Stream.Copy.Resumed || w.config.Careful {
+	if t.inherited || w.config.Careful {
 		if err := w.ensureKey(ctx, t); err != nil {
 			return err
 		}
@@ -52,8 +45,15 @@ func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch
 	if err := w.loadRepeats(ctx); err != nil {
 		return err
 	}
+	size := t.into.copySize(b)
+	if err := w.lanes.awaitRoom(int64(size)); err != nil {
+		return err
+	}
 	buffer := copyBuffers.Get().(*[]byte)
-	data, err := t.into.appendCopy(slices.Grow((*buffer)[:0], b.Size()+4*b.Rows*len(b.Columns)), b, c.rows)
+	if cap(*buffer) < size {
+		*buffer = make([]byte, 0, size+size/16)
+	}
+	data, err := t.into.appendCopy((*buffer)[:0], b, c.rows)
 	if *buffer = data; err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch
 	// Where a key may come again, each batch is a transaction of its own, which tells the newer row.
 	return w.lanes.submit(lane, job{weight: int64(b.Size() + cap(data)), run: func(ctx context.Context, conn *link) error {
 		err := into.copyIn(ctx, conn, data, b, c.rows)
-		recycle(buffer)
+		copyBuffers.Put(buffer)
 		if upserts && session.State(err) == uniqueViolation {
 			w.repeats.mu.Lock()
 			defer w.repeats.mu.Unlock()
@@ -79,7 +79,7 @@ func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch
 
 // matches reports whether a row takes the place of an earlier one with its key, where the table's rows now go.
 func (t *table) matches() bool {
-	return len(t.Key) > 0 && (t.Mode != adaptors.Append || t.loadName != "" && t.Resumed && t.Stream.Copy.Resumed)
+	return len(t.Key) > 0 && (t.Mode != adaptors.Append || t.loadName != "" && t.inherited)
 }
 
 // keysRepeat reports whether one copy may bring a key twice. PostgreSQL's own keys cannot, unless a stage changed them.

@@ -122,6 +122,17 @@ func (e *encoder) refuse(b *format.Batch, row, field int, err error) error {
 
 const copySignature = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 
+// copySize estimates the input of a COPY of a whole batch.
+func (l *layout) copySize(b *format.Batch) int {
+	size := b.Size() + 4*b.Rows*len(b.Columns) + len(copySignature)
+	for i, e := range l.encoders {
+		if !l.binary && e.sent.Kind == format.Bytes {
+			size += len(b.Columns[i].Data) // it is spelt in hex
+		}
+	}
+	return size
+}
+
 // appendCopy appends the whole input of a COPY of some rows.
 func (l *layout) appendCopy(dst []byte, b *format.Batch, rows []int) (_ []byte, err error) {
 	if !l.binary {

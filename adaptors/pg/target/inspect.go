@@ -53,7 +53,7 @@ func (w *writer) Inspect(ctx context.Context, plans []*adaptors.Table) error {
 	return w.checkTriggers(ctx, tables)
 }
 
-func anyRowSQL(r *relation) string { return "SELECT 1 FROM " + r.sql + " LIMIT 1" }
+func anyRowSQL(r *relation) string { return "SELECT 1 FROM " + r.alone() + " LIMIT 1" }
 
 func (w *writer) HasRows(ctx context.Context, plan *adaptors.Table) (found bool, err error) {
 	if err := w.drain(ctx); err != nil {

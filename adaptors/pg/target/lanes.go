@@ -54,6 +54,14 @@ func (w *writer) dialLane(ctx context.Context) (*link, error) {
 	return conn, err
 }
 
+// awaitRoom waits until a job of some weight would be taken at once, so that it need not be made sooner.
+func (l *lanes) awaitRoom(weight int64) error {
+	if weight = min(weight, laneMemory); l.room.Acquire(l.ctx, weight) == nil {
+		l.room.Release(weight)
+	}
+	return context.Cause(l.ctx)
+}
+
 // submit waits for room and queues a job. It returns the first error of any job so far.
 func (l *lanes) submit(r route, j job) error {
 	j.weight = min(j.weight, laneMemory)

@@ -37,6 +37,8 @@ func (w *writer) placeCopies(ctx context.Context, tables []*table) ([]*relation,
 	for _, t := range tables {
 		if t.Copying {
 			t.loadName, t.temporary = w.loadNameOf(t), !creatable[t.schema]
+			earlier := w.tables[t.String()]
+			t.inherited = t.Resumed && (earlier == nil || earlier.inherited)
 		}
 		w.tables[t.String()] = t
 	}

@@ -102,6 +102,7 @@ func (w *writer) bind(ctx context.Context, tables []*table) error {
 // create queues the making of a table with the stream's columns.
 func (w *writer) create(ctx context.Context, t *table, name string, withKey bool) error {
 	var parts, defaults []string
+	constraints := map[string]bool{}
 	for i := range t.Stream.Fields {
 		f := &t.Stream.Fields[i]
 		definition, err := w.columnDefinition(ctx, t, f)
@@ -109,7 +110,10 @@ func (w *writer) create(ctx context.Context, t *table, name string, withKey bool
 			return err
 		}
 		if !f.Nullable || slices.Contains(t.Key, f.Name) {
-			definition += " NOT NULL"
+			// Version 18 would name the constraint after the load table, for good.
+			constraint := freeName(t.Name+"_"+f.Name, "_not_null", func(name string) bool { return constraints[name] })
+			constraints[constraint] = true
+			definition += " CONSTRAINT " + session.Ident(constraint) + " NOT NULL"
 		}
 		if parts = append(parts, definition); w.carriesDefault(f) {
 			defaults = append(defaults, setDefault(name, f))

@@ -94,7 +94,7 @@ func (r *relay) Read(p []byte) (int, error) {
 }
 
 func (r *relay) advance() {
-	recycle(r.current.chunk.buffer)
+	copyBuffers.Put(r.current.chunk.buffer)
 	r.lanes.room.Release(r.current.weight)
 	if r.current, r.ended = (job{}), true; r.kept >= relayKeys {
 		return

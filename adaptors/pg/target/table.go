@@ -23,6 +23,8 @@ type table struct {
 	loadName string
 	// temporary says that the load table is one that only the main connection sees.
 	temporary bool
+	// inherited says that an earlier run began the load table, so that some of its rows may come again.
+	inherited bool
 	// keyed says that the load table has its key, or that a lane has been told to build it.
 	keyed bool
 	// wary counts down the writes that do not trust the log about which rows exist, after it proved wrong.
