@@ -62,7 +62,7 @@ type Call struct {
 var errAnswered = errors.New("answered")
 
 // softMemoryLimit makes the collector work harder before a stage outgrows its 64 MB.
-const softMemoryLimit = 44 << 20
+const softMemoryLimit = 40 << 20
 
 // Main runs the program and exits. run gets one Call, or with Chains at least one.
 func (p *Program) Main(run func(*stage.Stage, []Call) error) {
