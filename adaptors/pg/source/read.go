@@ -101,7 +101,10 @@ func (r *reader) plan(ctx context.Context) (scans []*scan, err error) {
 }
 
 func setKey(t *format.Table, key []string) error {
-	for _, name := range key {
+	for place, name := range key {
+		if slices.Contains(key[:place], name) {
+			return fault.Usage("--key names %q twice", name)
+		}
 		i := t.Index(name)
 		if i < 0 {
 			return fault.Usage("--key: %s has no column %q%s", t, name, names.Nearest(name, t.Names()))
@@ -129,6 +132,9 @@ func (r *reader) planRelations(ctx context.Context) ([]*scan, error) {
 	}
 	if len(chosen) == 0 {
 		return nil, fault.Usage("there is no table to read in database %q", r.source.Database)
+	}
+	if err := checkLogged(ctx, conn, chosen); err != nil {
+		return nil, err
 	}
 	scans := make([]*scan, len(chosen))
 	for i, relation := range chosen {

@@ -67,6 +67,10 @@ func (s *snapshot) worker(ctx context.Context, index int) (*session.Conn, error)
 
 // checkReadable refuses a relation that would give an error, or fewer rows than it has. columns are the names wanted.
 func checkReadable(r *relation, columns []string, role string) error {
+	if r.hidesRows && r.owned {
+		return fmt.Errorf("row-level security would hide rows of %s even from its owner: ALTER ROLE %s BYPASSRLS, or ALTER TABLE %s NO FORCE ROW LEVEL SECURITY",
+			r, session.Ident(role), r.sqlName())
+	}
 	if r.hidesRows {
 		return fmt.Errorf("row-level security would hide rows of %s from this role: read it as its owner, or ALTER ROLE %s BYPASSRLS", r, session.Ident(role))
 	}
@@ -77,6 +81,21 @@ func checkReadable(r *relation, columns []string, role string) error {
 		}
 	}
 	return nil
+}
+
+// checkLogged refuses, on a standby, a relation whose rows only the primary has.
+func checkLogged(ctx context.Context, conn *session.Conn, relations []*relation) error {
+	i := slices.IndexFunc(relations, func(r *relation) bool {
+		return slices.ContainsFunc(r.leaves, func(l leaf) bool { return !l.logged })
+	})
+	if i < 0 {
+		return nil
+	}
+	var standby bool
+	if err := conn.QueryRow(ctx, "SELECT pg_catalog.pg_is_in_recovery()").Scan(&standby); err != nil || !standby {
+		return session.Explain(err)
+	}
+	return fmt.Errorf("%s is unlogged, so a standby lacks its rows: read it from the primary, or leave it out with --exclude", relations[i])
 }
 
 // A table rewritten after the snapshot reads as empty. Queries of the catalog
