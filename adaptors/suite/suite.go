@@ -1,0 +1,116 @@
+// Package suite is the tests that every target passes, through the real
+// binaries. An adaptor joins from a test in its own folder, which fills in a
+// Suite and calls Run.
+package suite
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trpipe/trpipe/internal/testbed"
+)
+
+// Suite is an adaptor under test, with the ways in which it may differ from the others.
+type Suite struct {
+	// Open makes a target that holds nothing. Files belong in the shell's folder.
+	Open func(t *testing.T, sh *testbed.Shell) Target
+
+	// Spells has the target's own spelling of an edge value, by the value's name, where it is not the stream's.
+	Spells map[string]string
+	// Refuses names the edge values that it cannot hold. Each must stop the run.
+	Refuses []string
+	// NoUpsert says that it cannot match rows by key, so a table that exists needs replace or append.
+	NoUpsert bool
+	// LogsChanges says that it stores changes as they come, and does not apply them.
+	LogsChanges bool
+}
+
+// Target is a place to write, and a way to look at it that uses none of the adaptor's code.
+type Target struct {
+	// Args follow tr-write.
+	Args string
+	// Rows returns a table's rows in any order: on each line, a JSON array of the columns' values as strings or null.
+	Rows func(table string, columns []string) string
+	// Objects lists all that the target holds, ours included. It is empty for a new one.
+	Objects func() string
+}
+
+var cases = []struct {
+	name string
+	run  func(*scene)
+}{
+	{"edge values arrive exactly", edgeValuesArrive},
+	{"a value that does not fit stops the run", unfitValuesStop},
+	{"awkward names stay data", namesStayData},
+	{"NULL is not empty", nullIsNotEmpty},
+	{"running twice", runningTwice},
+	{"upsert", upsert},
+	{"replace", replace},
+	{"append", appendRows},
+	{"a cut stream replaces nothing", cutStream},
+	{"an empty source", emptySource},
+	{"a dry run changes nothing", dryRun},
+	{"changes", changes},
+}
+
+// Run runs every case, each on a target of its own. The package's TestMain must call testbed.Main.
+func (s Suite) Run(t *testing.T) {
+	t.Parallel()
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			sh := testbed.NewShell(t, "TR_MASK_KEY=suite")
+			c.run(&scene{Suite: s, Shell: sh, t: t, target: s.Open(t, sh)})
+		})
+	}
+}
+
+type scene struct {
+	Suite
+	*testbed.Shell
+	t      *testing.T
+	target Target
+}
+
+// line saves a stream as the file "stream", and returns the command line that writes it.
+func (s *scene) line(stream, flags string) string {
+	s.Write("stream", stream)
+	return "tr-write " + s.target.Args + " " + flags + " < stream"
+}
+
+func (s *scene) write(stream, flags string) {
+	s.t.Helper()
+	s.OK(s.line(stream, flags))
+}
+
+const null = "<null>"
+
+// rows returns a table's rows, sorted.
+func (s *scene) rows(table string, columns ...string) (rows [][]string) {
+	s.t.Helper()
+	for line := range strings.Lines(s.target.Rows(table, columns)) {
+		var values []*string
+		testbed.Must(s.t, json.Unmarshal([]byte(line), &values))
+		row := slices.Repeat([]string{null}, len(values))
+		for i, value := range values {
+			if value != nil {
+				row[i] = *value
+			}
+		}
+		rows = append(rows, row)
+	}
+	slices.SortFunc(rows, slices.Compare)
+	return rows
+}
+
+// holds checks the usual table, whose rows are spelt ID=V.
+func (s *scene) holds(want string) {
+	s.t.Helper()
+	var got []string
+	for _, row := range s.rows("t", "id", "v") {
+		got = append(got, strings.Join(row, "="))
+	}
+	testbed.Equal(s.t, strings.Join(got, " "), want)
+}
