@@ -256,3 +256,14 @@ func TestARefusedChangeIsSetAsideAndTheRestGoOn(t *testing.T) {
 	b.write("--type d=String", follow(4, 5, columns, updated(5, `"id":3,"d":"4.0"`))...)
 	b.holds("1 2.0", "2 NaN", "3 4.0")
 }
+
+func TestATailOfPostgreSQL(t *testing.T) {
+	b := newBed(t)
+	pg := b.withPostgres(`CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+		INSERT INTO t SELECT n, 0, repeat('q', 9000 + n) FROM generate_series(1, 3) AS n`)
+	const line = "tr-tail pg --state s --once | tr-write ch"
+	b.OK(line)
+	pg.SQL("UPDATE t SET n = 1; UPDATE t SET id = 4 WHERE id = 1; DELETE FROM t WHERE id = 2; ALTER TABLE t ADD z int NOT NULL DEFAULT 7; INSERT INTO t VALUES (5, 0, '', 8)")
+	b.OK(line)
+	b.is("SELECT id, n, length(body), z FROM t ORDER BY id", "3 1 9003 7", "4 1 9001 7", "5 0 0 8")
+}

@@ -67,10 +67,15 @@ func (w *writer) apply(ctx context.Context, c adaptors.Changes, whole bool) erro
 		return err
 	}
 	t.collides = true
+	done := t.inherited
+	if w.config.Careful {
+		// After a Refusal the same changes come again.
+		done = t.applied
+	}
 	var run []*format.Batch
 	for _, b := range c.Batches {
-		if b.Rows > 0 && !t.applied.IsZero() && !b.Change(0).Position.After(t.applied) {
-			b = b.Select(func(row int) bool { at := b.Change(row).Position; return at.IsZero() || at.After(t.applied) })
+		if b.Rows > 0 && !done.IsZero() && !b.Change(0).Position.After(done) {
+			b = b.Select(func(row int) bool { at := b.Change(row).Position; return at.IsZero() || at.After(done) })
 		}
 		for at := slices.Index(b.Ops, format.Truncate); at >= 0; at = slices.Index(b.Ops, format.Truncate) {
 			// Only a soft delete keeps what came before.

@@ -24,7 +24,7 @@ const (
 	longestPause = 10 * time.Second
 )
 
-// partSize is how much the server gathers before it writes a part.
+// partSize is how much the server gathers before it writes a part. Smaller parts set off merges during the copy, which double its work.
 var partSize = []ch.Setting{session.Setting("min_insert_block_size_rows", "1048576"), session.Setting("min_insert_block_size_bytes", "67108864")}
 
 // lanes streams copied rows. Each scan of the source gets an insert of its

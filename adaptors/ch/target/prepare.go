@@ -2,8 +2,6 @@ package target
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/trpipe/trpipe/adaptors"
@@ -21,9 +19,9 @@ func (w *writer) Prepare(ctx context.Context, plans []*adaptors.Table) error {
 	tables := make([]*table, len(plans))
 	for i, plan := range plans {
 		t := w.inspected[plan.Name]
-		t.applied = w.state.applied[t.Name]
+		t.applied, t.inherited = w.state.applied[t.Name], w.state.applied[t.Name]
 		if earlier := w.tables[plan.Name]; earlier != nil {
-			t.applied, t.versions, t.provisional = earlier.applied, earlier.versions, earlier.provisional
+			t.applied, t.inherited, t.versions, t.provisional = earlier.applied, earlier.inherited, earlier.versions, earlier.provisional
 		}
 		tables[i], w.tables[plan.Name] = t, t
 	}
@@ -208,47 +206,4 @@ func (w *writer) createTwin(ctx context.Context, t *table) error {
 		return err
 	}
 	return w.refresh(ctx, t.dest)
-}
-
-// checkSync makes sure that writes to tables which do not fsync can still be made durable.
-func (w *writer) checkSync(ctx context.Context, tables []*table) error {
-	i := slices.IndexFunc(tables, func(t *table) bool { return !t.dest.syncs() })
-	if i < 0 {
-		return nil
-	}
-	if w.maySync == nil {
-		err := w.pool.Exec(ctx, syncFiles)
-		if err != nil && !session.Is(err, session.AccessDenied) {
-			return err
-		}
-		w.maySync = new(err == nil)
-	}
-	if *w.maySync {
-		return nil
-	}
-	err := fmt.Errorf("table %s does not put inserts on disk before it replies: run ALTER TABLE %s MODIFY SETTING fsync_after_insert = 1, "+
-		"fsync_part_directory = 1, or GRANT SYSTEM SYNC FILE CACHE ON *.* to this user", tables[i], w.pool.Table(tables[i].Name))
-	if w.config.Header.Pipeline != "" {
-		return err
-	}
-	// Nothing is let go of at the source on the strength of this run.
-	w.config.Warn("%v", err)
-	return nil
-}
-
-const syncFiles = "SYSTEM SYNC FILE CACHE"
-
-// wrote notes a write to a table.
-func (w *writer) wrote(s *stored) {
-	if !s.syncs() {
-		w.unsynced.Store(true)
-	}
-}
-
-// sync puts on disk what has been written to tables that do not do so themselves.
-func (w *writer) sync(ctx context.Context) error {
-	if !w.unsynced.Swap(false) || w.maySync != nil && !*w.maySync {
-		return nil
-	}
-	return w.pool.Exec(ctx, syncFiles)
 }

@@ -39,7 +39,7 @@ func (w *writer) Commit(ctx context.Context, commit adaptors.Commit) error {
 
 // complete adds to a whole copy what it must show beside its own rows.
 func (w *writer) complete(ctx context.Context, t *table) error {
-	if t.matching == byTombstone && t.Resumed {
+	if t.matching == byTombstone && t.collides {
 		if err := w.buryTwins(ctx, t); err != nil {
 			return err
 		}
@@ -91,7 +91,7 @@ func (w *writer) catchUp(ctx context.Context, t *table) error {
 	return w.show(ctx, t)
 }
 
-// buryTwins removes the older of two rows with one key, where a resumed copy brought a row again with another place in the sort order.
+// buryTwins removes the older of two rows with one key, where a copy brought a row again with another place in the sort order.
 func (w *writer) buryTwins(ctx context.Context, t *table) error {
 	key, v := session.List(t.Key, session.Name), session.Name(versionColumn)
 	return w.insertSelect(ctx, t.dest, namesOf(t.writes.columns()), fmt.Sprintf("SELECT %s FROM %s WHERE (%s, %s) NOT IN (SELECT %[3]s, max(%[4]s) FROM %[2]s GROUP BY %[3]s)",

@@ -106,11 +106,8 @@ func (w *writer) redo(ctx context.Context, t *table, s, into *stored) error {
 	if err != nil {
 		return err
 	}
-	// Another table's redo may have taken the note that a sync is due, and not be through with it.
-	if !into.syncs() && (w.maySync == nil || *w.maySync) {
-		if err := w.pool.Exec(ctx, syncFiles); err != nil && !session.Is(err, session.AccessDenied) {
-			return err
-		}
+	if err := w.sync(ctx); err != nil {
+		return err
 	}
 	if r.Pipeline == w.config.Header.Pipeline {
 		if err := w.state.noteApplied(ctx, t, r.Position); err != nil {
@@ -142,5 +139,6 @@ func (w *writer) recoverRedo(ctx context.Context, t *table, s *stored) error {
 	if err := w.redo(ctx, t, s, into); err != nil {
 		return err
 	}
+	t.inherited = t.applied
 	return w.refresh(ctx, into)
 }

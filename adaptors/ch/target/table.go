@@ -43,8 +43,8 @@ type table struct {
 	// provisional names what to drop if the copy is never published.
 	provisional []string
 	versions    versions
-	// applied is the last change that is known to be in the table.
-	applied format.Position
+	// applied is the last change that is known to be in the table, and inherited the last that earlier runs are known to have put there.
+	applied, inherited format.Position
 }
 
 func (t *table) aside() bool { return t.dest != t.live }

@@ -4,6 +4,7 @@ package target
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -74,8 +75,9 @@ type writer struct {
 	inspected, tables map[string]*table
 	// unsynced says that a table which does not fsync has been written.
 	unsynced atomic.Bool
-	// maySync says that the user may have the server flush its files. It is nil until that matters.
-	maySync *bool
+	// syncing is held while the server flushes its files, so that a second caller waits for that.
+	syncing     sync.Mutex
+	syncChecked bool
 }
 
 func open(ctx context.Context, config adaptors.WriteConfig) (_ adaptors.Writer, err error) {
