@@ -87,7 +87,10 @@ func (f *Feed) claimSidecar(source format.Endpoint, address string) (err error) 
 		err = claim(f.state)
 	} else {
 		f.header.Sidecar = f.file.Path
-		f.state, err = f.file.Update(f.state, claim)
+		var claimed *sidecar.State
+		if claimed, err = f.file.Update(f.state, claim); err == nil {
+			f.state = claimed
+		}
 	}
 	if err != nil {
 		return err
@@ -221,6 +224,7 @@ func (f *Feed) poll() (p progress, err error) {
 			p.observed = true
 		case w.Exit != 0:
 			p.dead = fault.Quiet(w.Exit)
+		case w.Ended:
 		case !alive[i]:
 			p.dead = fault.TryAgain("writer %q ended before the stream was durable; the same command goes on from the last checkpoint", w.Name)
 		default:

@@ -156,7 +156,7 @@ func (j *job) matchTables(globs []string) (matched []string, err error) {
 			}
 		}
 		if len(found) == 0 {
-			return nil, fault.Usage("sidecar %s has no table that matches %q%s", j.path, glob, names.Nearest(glob, known))
+			return nil, fault.Usage("sidecar %s has no table that matches %q%s", j.path, glob, names.Nearest(j.state.Source.Schema+"."+strings.TrimPrefix(glob, j.state.Source.Schema+"."), known))
 		}
 		matched = append(matched, found...)
 	}

@@ -51,7 +51,8 @@ func (f *File) Record(r Report) error {
 			err = fault.Usage("another writer named %q is attached to %s: give the reader --writers a,b and each writer its --name", r.Name, f.Path)
 		}
 		w := &s.Writers[i]
-		w.Attached, w.Ready, w.Observer, w.Acknowledged, w.Exit = true, r.Ready, r.Observer, max(w.Acknowledged, r.Acknowledged), r.Exit
+		w.Attached, w.Ready, w.Observer, w.Ended, w.Exit = true, r.Ready, r.Observer, r.Ended, r.Exit
+		w.Acknowledged = max(w.Acknowledged, r.Acknowledged)
 		if r.Target != "" {
 			w.Binding = r.Binding
 		}

@@ -45,6 +45,7 @@ type Writer struct {
 	// Observer says that it will never acknowledge: its target keeps nothing.
 	Observer     bool  `json:"observer,omitempty"`
 	Acknowledged int64 `json:"acknowledged,omitempty"`
+	Ended        bool  `json:"ended,omitempty"`
 	// Exit is the code of a writer that failed and said why.
 	Exit int `json:"exit,omitempty"`
 }

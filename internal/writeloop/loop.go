@@ -137,7 +137,7 @@ func (l *loop) handle(ctx context.Context, frame format.Frame) error {
 	case *format.Batch:
 		return l.batch(ctx, f)
 	case *format.TableDone:
-		if t := l.tables[f.Table]; t.Copying {
+		if t := l.tables[f.Table]; t.Copying && !t.doubtful {
 			if err := l.beforeCopying(ctx); err != nil {
 				return err
 			}
@@ -149,10 +149,18 @@ func (l *loop) handle(ctx context.Context, frame format.Frame) error {
 	case *format.Consistent:
 		// It takes effect at the next checkpoint, which has the position.
 		l.publishing = !isPartial(l.config.Header)
+		l.trustCopies()
 	case *format.Checkpoint:
 		return l.seal(ctx, f)
 	}
 	return nil
+}
+
+// trustCopies has the copies that are about to be published prepared, in whatever shape they now have.
+func (l *loop) trustCopies() {
+	for _, t := range l.copying() {
+		t.doubtful = false
+	}
 }
 
 func (l *loop) stopReplaying(ctx context.Context) error {
@@ -172,6 +180,7 @@ func (l *loop) batch(ctx context.Context, b *format.Batch) error {
 	t := l.tables[b.Table.String()]
 	switch {
 	case b.IsCopy() && t.Copying:
+		t.doubtful = false
 		if err := l.beforeCopying(ctx); err != nil {
 			return err
 		}
@@ -189,10 +198,11 @@ func (l *loop) batch(ctx context.Context, b *format.Batch) error {
 		if b.Rows == 0 {
 			return nil
 		}
-		// Batches of other tables in this stretch may still hold old changes, so replaying lasts until a checkpoint.
-		if err := l.prepare(ctx); err != nil {
-			return err
-		}
+	}
+	// Batches of other tables in this stretch may still hold old changes, so replaying lasts until a checkpoint.
+	t.doubtful = false
+	if err := l.prepare(ctx); err != nil {
+		return err
 	}
 	if t.Mode == adaptors.Append && l.keeper != nil {
 		if row := slices.IndexFunc(b.Ops, func(op format.Op) bool { return op != format.Insert }); row >= 0 {
@@ -243,6 +253,7 @@ func (l *loop) end(ctx context.Context, end *format.End) error {
 		}
 		return fault.TryAgain("the copy is not complete: its reader was stopped")
 	}
+	l.trustCopies()
 	if err := l.stopReplaying(ctx); err != nil {
 		return err
 	}

@@ -25,6 +25,9 @@ type table struct {
 	owner *record
 	// grew and shrank say what has been written since the last commit.
 	grew, shrank bool
+	// doubtful says that its shape may be older than the target's, as a replay begins where the sidecar
+	// last stood. The target is not altered to it until rows come in that shape.
+	doubtful bool
 	// abandoned says that its copy will never be whole.
 	abandoned bool
 	// careful gathers copied rows under --rejects, where each write waits for the target.
@@ -66,6 +69,7 @@ func (l *loop) describe(ctx context.Context, sources []*format.Table) error {
 			return err
 		}
 		l.config.Note("%s", l.explain(t))
+		t.doubtful = (first || l.replaying) && (!t.Copying || t.Resumed) && len(t.Alterations()) > 0
 		l.tables[t.source.String()] = t
 		l.unprepared = append(slices.DeleteFunc(l.unprepared, func(old *table) bool { return old.Name == t.Name && old.Schema == t.Schema }), t)
 	}
@@ -214,14 +218,17 @@ func (l *loop) explain(t *table) string {
 
 // prepare changes the target for the tables described since it was last called.
 func (l *loop) prepare(ctx context.Context) error {
-	tables := l.unprepared
-	if l.unprepared = nil; len(tables) == 0 {
-		return nil
-	}
-	for _, t := range tables {
+	var tables []*table
+	for _, t := range l.unprepared {
 		if err := l.checkMasks(t); err != nil {
 			return err
 		}
+		if !t.doubtful {
+			tables = append(tables, t)
+		}
+	}
+	if l.unprepared = slices.DeleteFunc(l.unprepared, func(t *table) bool { return !t.doubtful }); len(tables) == 0 {
+		return nil
 	}
 	if err := l.writer.Prepare(ctx, plans(tables)); err != nil {
 		return err

@@ -88,6 +88,14 @@ func slot(columns string) string {
 	return "SELECT " + columns + " FROM pg_replication_slots WHERE database = current_database() AND NOT temporary"
 }
 
+// awaitSender waits until the server's account of the pipeline's connection meets a condition.
+func (p *pair) awaitSender(condition string) {
+	p.t.Helper()
+	testbed.Eventually(p.t, "t", func() string {
+		return p.source.Admin("SELECT " + condition + " FROM pg_stat_replication WHERE pid = (" + slot("active_pid") + ")")
+	})
+}
+
 // toast is a value too long for its row, which an update of other columns leaves out of the log.
 func toast(seed string) string {
 	return "(SELECT string_agg(md5(" + seed + " || '.' || n), '') FROM generate_series(1, 300) AS n)"

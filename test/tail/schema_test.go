@@ -37,7 +37,7 @@ func TestSchemaChanges(t *testing.T) {
 		{"widen with a rewrite", `ALTER TABLE s ALTER n TYPE bigint; INSERT INTO s VALUES (3, 1e12)`, "s", true},
 		{"rewrite the values", `ALTER TABLE s ALTER n TYPE int USING n * 100`, "s", true},
 		{"volatile default", `ALTER TABLE s ADD r float8 DEFAULT random(); INSERT INTO s VALUES (3, 3)`, "s", true},
-		{"drop and add again", `ALTER TABLE s DROP m; ALTER TABLE s ADD m mood; INSERT INTO s VALUES (3, 3, 'c', 'sad')`, "s", true},
+		{"drop and add again", `ALTER TABLE s DROP m; ALTER TABLE s ADD m mood; INSERT INTO s VALUES (3, 3, 'c', 'sad')`, "(SELECT id, m FROM s)", true},
 		{"rename a label", `ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'`, "s", true},
 		{"swap tables", `BEGIN; CREATE TABLE next (LIKE s INCLUDING ALL); INSERT INTO next VALUES (7, 7); DROP TABLE s; ALTER TABLE next RENAME TO s; COMMIT`, "s", true},
 	} {
@@ -127,4 +127,15 @@ func TestNewlySelectedTableAndChangedCondition(t *testing.T) {
 	p.equal("a", "b")
 	p.Ends("tr-tail pg --state s --once --where 'a:id > 1' | tr-write pg", 0, "--where or --columns has changed")
 	testbed.Equal(t, p.target.SQL("TABLE a"), "2")
+}
+
+func TestReplayedSchemaChangeIsAppliedOnce(t *testing.T) {
+	p := newPair(t, `CREATE TABLE s (id int PRIMARY KEY, v text); INSERT INTO s VALUES (1, 'a')`)
+	p.OK(once)
+	p.source.SQL(`ALTER TABLE s ADD z int DEFAULT 7; INSERT INTO s VALUES (2, 'b', 8); ALTER TABLE s RENAME v TO w; ALTER TABLE s ADD y int DEFAULT 9`)
+	// The target gets the changes and the sidecar does not hear of it, as after a crash.
+	p.Run("tr-tail pg --state s --once > saved.tr")
+	p.OK("tr-write pg < saved.tr")
+	p.OK(once)
+	testbed.Equal(t, p.target.SQL("SELECT to_jsonb(s) FROM s ORDER BY id"), p.source.SQL("SELECT to_jsonb(s) FROM s ORDER BY id"))
 }

@@ -24,7 +24,7 @@ func TestWrittenToThePipeIsNotWrittenToTheTarget(t *testing.T) {
 		fmt.Fprintf(&inserts, "INSERT INTO a VALUES (%d);", id)
 	}
 	first := p.source.SQL("INSERT INTO a VALUES (-1); SELECT pg_current_wal_lsn();" + inserts.String())
-	p.source.Await("SELECT bool_and(sent_lsn > '"+first+"') FROM pg_stat_replication WHERE usename = current_user", "t")
+	p.awaitSender("sent_lsn > '" + first + "'")
 	job.SignalStage("tr-write", syscall.SIGKILL)
 	job.Wait()
 	testbed.Equal(t, p.Read("code"), "75\n")
@@ -57,7 +57,7 @@ func TestBlockedWriterKeepsTheConnection(t *testing.T) {
 	// The server hears from us although we read nothing.
 	p.source.Await("SELECT wait_event FROM pg_stat_activity WHERE pid = "+sender, "WalSenderWriteData")
 	blocked := p.source.SQL("SELECT now()")
-	p.source.Await("SELECT reply_time > '"+blocked+"' FROM pg_stat_replication WHERE pid = "+sender, "t")
+	p.awaitSender("reply_time > '" + blocked + "'")
 	testbed.Equal(t, p.source.SQL(slot("active_pid, confirmed_flush_lsn < '"+end+"'")), sender+"|t")
 	if peak := job.PeakMemory("tr-tail"); peak > 64<<20 {
 		t.Errorf("the reader took %d MB", peak>>20)

@@ -372,7 +372,7 @@ func (t *tail) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
 	defer cancel()
 	temporary := !t.stateful() && t.leftover.OwnPublication
-	if t.config.DryRun || !temporary && (!t.stateful() || t.durable() == 0) {
+	if t.config.DryRun || !temporary && (!t.stateful() || t.checkpointed.IsZero()) {
 		return
 	}
 	if t.control == nil || t.control.IsClosed() || t.control.PgConn().TxStatus() != 'I' {

@@ -211,7 +211,10 @@ func (t *tail) catchUp(ctx context.Context, before *survey) error {
 			}
 		}
 	}
-	t.digest, t.publication = before.digest, after.publication
+	t.digest = before.digest
+	if err := t.checkpoint(ctx); err != nil {
+		return err
+	}
 	return t.publish(ctx, after)
 }
 
