@@ -190,7 +190,8 @@ func TestResyncWhileTheRestGoesOn(t *testing.T) {
 	p.source.SQL("TRUNCATE big")
 	p.OK("tr-state resync s")
 	p.awaitEqual("a", "big")
-	job.Stop()
+	job.SignalStage("tr-tail", syscall.SIGTERM)
+	job.Ends(0)
 	testbed.Equal(t, p.held(), "1|1")
 }
 
