@@ -20,6 +20,16 @@ type Setting struct{ Table, Value string }
 // A prefix is a name or glob, quoted if it has odd characters, so a cast (a::text) or a time ('10:00') is never one.
 var scoped = regexp.MustCompile(`(?s)^((?:[\pL\pN_$.*?-]|"[^"]*")+):([^:].*)$`)
 
+// Scope spells a table's name as the TABLE of an Option, for a message whose advice can be pasted into a shell.
+func Scope(name string) string {
+	if plainName.MatchString(name) {
+		return name
+	}
+	return `'"` + unquotable.ReplaceAllString(name, "?") + `"'`
+}
+
+var plainName, unquotable = regexp.MustCompile(`^[\pL\pN_.-]+$`), regexp.MustCompile(`["'\pC]`)
+
 // NewOption takes a flag's values apart.
 func NewOption(flag string, values []string) Option {
 	o := Option{Flag: flag}

@@ -163,7 +163,7 @@ func (l *loop) decide(t *table) error {
 		return nil
 	}
 	if keyless && (fresh || !h.Follows) && (l.modes.One(t.source) == "" || !h.Follows) {
-		return fault.Usage("table %s already holds rows and has no key to match them by: say --mode %s:replace or --mode %[2]s:append", t, t.source.Name)
+		return fault.Usage("table %s already holds rows and has no key to match them by: say --mode %s:replace or --mode %[2]s:append", t, names.Scope(t.source.Name))
 	}
 	if fresh && h.Follows {
 		l.config.Warn("table %s holds rows that did not come from this source, so none is removed; --mode replace makes it an exact copy", t)

@@ -11,6 +11,7 @@ import (
 	"github.com/trpipe/trpipe/adaptors/ch/block"
 	"github.com/trpipe/trpipe/adaptors/ch/chtype"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/names"
 )
 
 // writes says what fills each column that an insert names.
@@ -122,7 +123,7 @@ func (m *misfit) Unwrap() error { return m.error }
 func (w *writer) misfit(t *table, v *value, rows *format.Batch, m *block.Misfit) error {
 	f := &t.Stream.Fields[v.field]
 	if slices.Contains(t.Key, f.Name) && t.keyed() && rows.Columns[v.field].Mark(m.Row) != format.Present {
-		return adaptors.Refusal(rows.Fault(m.Row, v.field, fmt.Errorf("a key cannot be NULL, as such rows would merge: say --mode %s:append", t.Stream.Name)))
+		return adaptors.Refusal(rows.Fault(m.Row, v.field, fmt.Errorf("a key cannot be NULL, as such rows would merge: say --mode %s:append", names.Scope(t.Stream.Name))))
 	}
 	carrier := anyValue(f)
 	if m.Wider != nil {

@@ -97,7 +97,7 @@ func (w *writer) vet(ctx context.Context, t *table) error {
 	w.adoptKey(t)
 	if len(t.Key) == 0 && w.config.Header.Follows && t.Mode != adaptors.Append {
 		return fmt.Errorf("table %s has no key, so ClickHouse cannot follow its updates and deletes: give it a primary key, "+
-			"leave it out with --exclude, or say --mode %s:append if it only gets inserts", t.Stream, t.Stream.Name)
+			"leave it out with --exclude, or say --mode %s:append if it only gets inserts", t.Stream, names.Scope(t.Stream.Name))
 	}
 	for _, f := range t.Stream.Fields {
 		if strings.HasPrefix(f.Name, names.OwnPrefix) {

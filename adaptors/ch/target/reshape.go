@@ -9,6 +9,7 @@ import (
 	"github.com/trpipe/trpipe/adaptors/ch/chtype"
 	"github.com/trpipe/trpipe/adaptors/ch/session"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/names"
 )
 
 // newColumns returns the columns of a table made for the stream.
@@ -103,7 +104,7 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 		revisions = append(revisions, r)
 	}
 	if s.isVersioned() && t.keyed() && (len(key) != len(s.mark.Key) || !sameSet(key, t.Key)) {
-		return nil, fmt.Errorf("its rows go by the key %s and the stream's by %s: copy it again with --mode %s:replace", tuple(s.mark.Key), tuple(t.Key), t.Stream.Name)
+		return nil, fmt.Errorf("its rows go by the key %s and the stream's by %s: copy it again with --mode %s:replace", tuple(s.mark.Key), tuple(t.Key), names.Scope(t.Stream.Name))
 	}
 	for i := range s.columns {
 		if c := &s.columns[i]; !kept[c] && c.origin != nil {
@@ -141,7 +142,7 @@ func (w *writer) retyped(t *table, s *stored, was *column, wanted column) (chtyp
 	case holds(typ, was.typ):
 		typ.Nullable = typ.Nullable || was.typ.Nullable
 	case s.rows != "0":
-		return typ, fmt.Errorf("column %q is %s, and its values cannot all become %s: copy it again with --mode %s:replace", was.name, was.typ, typ, t.Stream.Name)
+		return typ, fmt.Errorf("column %q is %s, and its values cannot all become %s: copy it again with --mode %s:replace", was.name, was.typ, typ, names.Scope(t.Stream.Name))
 	}
 	return typ, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/names"
 )
 
 // matching is how a row takes the place of an older one with its key.
@@ -84,15 +85,15 @@ func (t *table) matchingIn(s *stored) (matching, error) {
 	case s.keepsEveryRow():
 		return unmatched, nil
 	case !s.isReplacing():
-		return 0, fmt.Errorf("table %s has the engine %s, in which rows cannot be matched or replaced: say --mode %s:append", t, s.engine, t.Stream.Name)
+		return 0, fmt.Errorf("table %s has the engine %s, in which rows cannot be matched or replaced: say --mode %s:append", t, s.engine, names.Scope(t.Stream.Name))
 	case !t.keyed():
 		return 0, fmt.Errorf("table %s merges rows with the same %s, and the stream has no key that keeps them apart: say --mode %s:replace if it is trpipe's, or append to let them merge",
-			t, tuple(s.sortingKey), t.Stream.Name)
+			t, tuple(s.sortingKey), names.Scope(t.Stream.Name))
 	}
 	for _, key := range t.Key {
 		if !slices.Contains(s.sortingKey, key) && s.mark == nil {
 			return 0, fmt.Errorf("table %s is not sorted by the key column %q, so it would merge rows that differ in it: add it to the ORDER BY, or say --mode %s:append",
-				t, key, t.Stream.Name)
+				t, key, names.Scope(t.Stream.Name))
 		}
 	}
 	switch {
