@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 
@@ -113,10 +114,16 @@ func (p *Progress) draw() {
 		visible = slices.SortedStableFunc(slices.Values(p.tables), func(a, b *tableProgress) int { return b.last.Compare(a.last) })[:room]
 		slices.SortFunc(visible, func(a, b *tableProgress) int { return cmp.Compare(a.name, b.name) })
 	}
+	// Names get what the figures leave of the line.
+	const figuresWidth = 48
+	nameWidth := 0
+	for _, t := range visible {
+		nameWidth = max(nameWidth, min(utf8.RuneCountInString(t.name), max(width-figuresWidth, 12)))
+	}
 	var screen strings.Builder
 	for _, t := range visible {
 		name := strings.Map(func(r rune) rune { return max(r, ' ') }, t.name)
-		fmt.Fprintf(&screen, "%.*s\n", width-1, fmt.Sprintf("%-28.28s %13s rows %11s/s  %s", name, grouped(t.copied+t.changes), grouped(t.rate()), t.status()))
+		fmt.Fprintf(&screen, "%.*s\n", width-1, fmt.Sprintf("%-*.*s %18s %11s/s  %s", nameWidth, nameWidth, name, Count(t.copied+t.changes, "row"), grouped(t.rate()), t.status()))
 	}
 	fmt.Fprintf(&screen, "%.*s\n", width-1, p.total())
 	p.erase()
