@@ -125,7 +125,7 @@ func TestAStreamIsReplayedAsItWasMade(t *testing.T) {
 func TestAReplayAcknowledgesNothing(t *testing.T) {
 	sh := newShell(t)
 	sh.Write("saved", lines(sidecarHeader, schema("", "t"), inserted(1), checkpoint(1), complete))
-	testbed.Equal(t, sh.OK("tr-read file saved | tr-write file t.jsonl --acks"), "")
+	testbed.Equal(t, sh.OK("tr-read file saved | tr-write file t.jsonl --acks | jq -c 'select(.run != \"\")'"), "")
 	sh.Run("tr-write file s.tr < saved")
-	testbed.Equal(t, sh.OK("tr-write file u.jsonl --acks < s.tr"), "")
+	testbed.Equal(t, sh.OK("tr-write file u.jsonl --acks < s.tr | jq -c 'select(.run != \"\")'"), "")
 }

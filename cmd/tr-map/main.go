@@ -6,4 +6,8 @@ import (
 	"github.com/trpipe/trpipe/internal/transform/mask"
 )
 
-func main() { transform.Main(mask.Definition()) }
+func main() {
+	transform.Main(
+		mask.Definition(),
+	)
+}

@@ -1,11 +1,14 @@
 package transform
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/trpipe/trpipe/internal/command"
+	"github.com/trpipe/trpipe/internal/fault"
+	"github.com/trpipe/trpipe/internal/rejects"
 	"github.com/trpipe/trpipe/internal/stage"
 )
 
@@ -26,18 +29,25 @@ func Main(all ...Definition) {
 		},
 	}
 	for _, definition := range all {
+		if definition.Rejects {
+			definition.Flags = append(definition.Flags, &cli.StringFlag{Name: "rejects", Usage: "set the rows that this operation fails on aside in `FILE`, and go on"})
+		}
 		p.Parts = append(p.Parts, definition.Part)
 	}
 	p.Main(func(s *stage.Stage, calls []command.Call) error {
 		err := run(s, all, calls)
-		if slices.ContainsFunc(calls, func(call command.Call) bool { return all[call.Part].Conceals }) {
+		if conceals(all, calls) {
 			return withoutValues(err)
 		}
 		return err
 	})
 }
 
-func run(s *stage.Stage, all []Definition, calls []command.Call) error {
+func conceals(all []Definition, calls []command.Call) bool {
+	return slices.ContainsFunc(calls, func(call command.Call) bool { return all[call.Part].Conceals })
+}
+
+func run(s *stage.Stage, all []Definition, calls []command.Call) (err error) {
 	in, err := s.Stdin(readAhead)
 	if err != nil {
 		return err
@@ -49,13 +59,30 @@ func run(s *stage.Stage, all []Definition, calls []command.Call) error {
 	l := &loop{stage: s, in: in, sourceIsDry: header.DryRun}
 	s.DryRun = s.DryRun || header.DryRun
 	header.DryRun = s.DryRun
+	defer func() {
+		for _, file := range l.rejects {
+			err = cmp.Or(err, file.Close())
+		}
+	}()
 	steps := make([]*step, len(calls))
 	for i, call := range calls {
-		operation, err := all[call.Part].Open(Config{Stage: s, Call: call, Header: header})
+		config := Config{Stage: s, Call: call, Header: header}
+		if call.Flags.IsSet("rejects") && conceals(all, calls[i:]) {
+			return fault.Usage("--rejects would keep values that the chain goes on to mask or hide: put that operation first")
+		}
+		if call.Flags.IsSet("rejects") && !s.DryRun {
+			if config.rejects, err = rejects.Open(s, header, call.Flags.String("rejects")); err != nil {
+				return err
+			}
+			l.rejects = append(l.rejects, config.rejects)
+		}
+		operation, err := all[call.Part].Open(config)
 		if err != nil {
 			return err
 		}
-		header.Stages = append(header.Stages, operation.Stage())
+		effect := operation.Stage()
+		effect.DropsRows = effect.DropsRows || config.rejects != nil
+		header.Stages = append(header.Stages, effect)
 		steps[i] = &step{operation: operation, uncheckedTables: call.Flags.StringSlice("table")}
 	}
 	if err := s.Out.Send(header); err != nil {

@@ -6,12 +6,14 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/rejects"
 	"github.com/trpipe/trpipe/internal/stage"
 )
 
 type loop struct {
-	stage *stage.Stage
-	in    *stage.Input
+	stage   *stage.Stage
+	in      *stage.Input
+	rejects []*rejects.File
 	// sourceIsDry says that the input brings no rows, and so can be read to its end in a dry run.
 	sourceIsDry bool
 	// ended says that an End has left the chain, whether the input's or an operation's own.
@@ -76,8 +78,15 @@ func (l *loop) handle(frame format.Frame, chain Emit) error {
 }
 
 func (l *loop) send(frame format.Frame) error {
-	if _, ok := frame.(*format.End); ok {
-		l.ended = true
+	_, ends := frame.(*format.End)
+	if _, checkpoints := frame.(*format.Checkpoint); ends || checkpoints {
+		// What was set aside must be durable before a writer can acknowledge past it.
+		for _, file := range l.rejects {
+			if err := file.Sync(); err != nil {
+				return err
+			}
+		}
 	}
+	l.ended = l.ended || ends
 	return l.stage.Out.Send(frame)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/command"
 	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/rejects"
 	"github.com/trpipe/trpipe/internal/stage"
 )
 
@@ -16,7 +17,9 @@ type Definition struct {
 	// Conceals says that the operation keeps values from leaving. A chain that
 	// has one quotes no value or key in its errors, wherever they arise.
 	Conceals bool
-	Open     func(Config) (Operation, error)
+	// Rejects says that it can fail on one row, through Config.Reject, and so takes --rejects.
+	Rejects bool
+	Open    func(Config) (Operation, error)
 }
 
 // Config is what an operation starts with.
@@ -25,6 +28,18 @@ type Config struct {
 	Call command.Call
 	// Header has the stages before this one, those of the same chain included.
 	Header *format.Header
+
+	rejects *rejects.File // nil without --rejects
+}
+
+// Reject is for a row that the operation fails on. It sets the row aside under --rejects, and
+// otherwise returns the error that stops the run, with the row's key. A column of -1 means the whole row.
+func (c Config) Reject(b *format.Batch, row, column int, cause error) error {
+	err := b.Fault(row, column, cause)
+	if c.rejects == nil {
+		return err
+	}
+	return c.rejects.Add(b.Table, b, row, err)
 }
 
 // Covers reports whether -t lets the operation touch a table.

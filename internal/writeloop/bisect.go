@@ -72,7 +72,7 @@ func (l *loop) writeOrReject(batches []gathered, write func([]gathered) error) e
 
 func (l *loop) bisect(rows []rowRef, refusal error, write func([]gathered) error) error {
 	if len(rows) == 1 {
-		return l.rejects.add(rows[0].table.Stream, rows[0].batch, rows[0].row, refusal)
+		return l.rejects.Add(rows[0].table.Stream, rows[0].batch, rows[0].row, refusal)
 	}
 	for _, half := range [][]rowRef{rows[:len(rows)/2], rows[len(rows)/2:]} {
 		err := write(rebatch(half))

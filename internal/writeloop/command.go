@@ -94,7 +94,7 @@ func write(s *stage.Stage, call command.Call, target *adaptors.Writing) (err err
 		s.Progress.Show()
 	}
 	err = l.run(ctx, in)
-	return errors.Join(err, l.rejects.close())
+	return errors.Join(err, l.rejects.Close())
 }
 
 func checkFlags(call command.Call) error {
@@ -102,9 +102,6 @@ func checkFlags(call command.Call) error {
 		if mode := adaptors.Mode(setting.Value); mode != adaptors.Upsert && mode != adaptors.Replace && mode != adaptors.Append {
 			return fault.Usage("--mode takes upsert, replace or append, not %q", setting.Value)
 		}
-	}
-	if call.Flags.IsSet("rejects") && call.Flags.String("rejects") == "" {
-		return fault.Usage("--rejects is empty; is a shell variable unset?")
 	}
 	if call.Flags.Duration("flush-interval") < 0 {
 		return fault.Usage("--flush-interval cannot be negative")

@@ -104,7 +104,7 @@ func (l *loop) commit(ctx context.Context, commit adaptors.Commit) error {
 	if commit.Records = l.ledger.take(); !l.dirty && !commit.Last && len(commit.Publish) == 0 && len(commit.Records) == 0 {
 		return nil
 	}
-	if err := l.rejects.sync(); err != nil {
+	if err := l.rejects.Sync(); err != nil {
 		return err
 	}
 	l.dirty = false

@@ -10,6 +10,7 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/rejects"
 	"github.com/trpipe/trpipe/internal/stage"
 )
 
@@ -23,7 +24,7 @@ type loop struct {
 	traits  adaptors.Traits
 	acks    *acker
 	ledger  *ledger
-	rejects *rejects // nil without --rejects
+	rejects *rejects.File // nil without --rejects
 	modes   names.Option
 
 	tables     map[string]*table // by name in the stream
@@ -80,7 +81,7 @@ func newLoop(ctx context.Context, config adaptors.WriteConfig, writer adaptors.W
 	l.applied = l.ledger.own("").Position
 	l.replaying = l.applied.After(config.Header.Start)
 	if config.Careful && !config.DryRun {
-		l.rejects, err = openRejects(config)
+		l.rejects, err = rejects.Open(config.Stage, config.Header, flags.String("rejects"))
 	}
 	return l, err
 }
@@ -149,18 +150,13 @@ func (l *loop) handle(ctx context.Context, frame format.Frame) error {
 	case *format.Consistent:
 		// It takes effect at the next checkpoint, which has the position.
 		l.publishing = !isPartial(l.config.Header)
-		l.trustCopies()
+		for _, t := range l.copying() {
+			t.doubtful = false
+		}
 	case *format.Checkpoint:
 		return l.seal(ctx, f)
 	}
 	return nil
-}
-
-// trustCopies has the copies that are about to be published prepared, in whatever shape they now have.
-func (l *loop) trustCopies() {
-	for _, t := range l.copying() {
-		t.doubtful = false
-	}
 }
 
 func (l *loop) stopReplaying(ctx context.Context) error {
@@ -253,7 +249,10 @@ func (l *loop) end(ctx context.Context, end *format.End) error {
 		}
 		return fault.TryAgain("the copy is not complete: its reader was stopped")
 	}
-	l.trustCopies()
+	// A stream that is complete, and no longer behind the target, has given each table's present shape.
+	for _, t := range l.unprepared {
+		t.doubtful = t.doubtful && l.replaying && !t.Copying
+	}
 	if err := l.stopReplaying(ctx); err != nil {
 		return err
 	}

@@ -1,4 +1,5 @@
-package writeloop
+// Package rejects sets rows aside, durably and replayably, with the reason.
+package rejects
 
 import (
 	"bytes"
@@ -11,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/durable"
 	"github.com/trpipe/trpipe/internal/fault"
@@ -23,10 +23,11 @@ const (
 	rejectsEnd = `{"frame":"end","complete":true}` + "\n"
 )
 
-// rejects is a stream in the text form, whole after every sync, that each run adds to.
+// File is a stream in the text form, whole after every Sync, that each run adds to.
 // Its rows are changes without positions, so that a replay is not taken for one already applied.
-type rejects struct {
-	config adaptors.WriteConfig
+type File struct {
+	stage  *stage.Stage
+	header *format.Header
 	path   string
 	file   *os.File
 	// size is where the end frame starts.
@@ -37,15 +38,19 @@ type rejects struct {
 	count     int64
 }
 
-func openRejects(config adaptors.WriteConfig) (*rejects, error) {
-	r := &rejects{config: config, path: config.Call.Flags.String("rejects"), described: map[*format.Table]bool{}}
+// Open makes the file, or readies it for more rows. header is that of the stream being read.
+func Open(s *stage.Stage, header *format.Header, path string) (*File, error) {
+	if path == "" {
+		return nil, fault.Usage("--rejects is empty; is a shell variable unset?")
+	}
+	r := &File{stage: s, header: header, path: path, described: map[*format.Table]bool{}}
 	if err := r.open(); err != nil {
 		return nil, fmt.Errorf("--rejects %s: %w", r.path, err)
 	}
 	return r, nil
 }
 
-func (r *rejects) open() (err error) {
+func (r *File) open() (err error) {
 	if r.file, err = os.OpenFile(r.path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
@@ -53,15 +58,15 @@ func (r *rejects) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if input, err := os.Stdin.Stat(); err == nil && os.SameFile(info, input) || r.config.Header.Run == rejectsRun && info.Size() > 0 {
+	if input, err := os.Stdin.Stat(); err == nil && os.SameFile(info, input) || r.header.Run == rejectsRun && info.Size() > 0 {
 		return fault.Usage("a replay of rejects needs a new file for the rows that are refused again")
 	}
 	if unix.Flock(int(r.file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return fault.TryAgain("another writer is using it")
 	}
 	if info.Size() == 0 {
-		header := &format.Header{Version: format.Version, Source: r.config.Header.Source, Run: rejectsRun}
-		if err := errors.Join(r.encode(header), r.write(), r.sync()); err != nil {
+		header := &format.Header{Version: format.Version, Source: r.header.Source, Run: rejectsRun}
+		if err := errors.Join(r.encode(header), r.write(), r.Sync()); err != nil {
 			return err
 		}
 		return durable.SyncFolder(filepath.Dir(r.path))
@@ -74,11 +79,11 @@ func (r *rejects) open() (err error) {
 		return err
 	}
 	r.unsynced = true
-	return r.sync()
+	return r.Sync()
 }
 
 // lastWholeRow finds where the file would end without its end frame, or without a line that a crash cut short.
-func (r *rejects) lastWholeRow(size int64) (int64, error) {
+func (r *File) lastWholeRow(size int64) (int64, error) {
 	window := make([]byte, 64<<10)
 	for end := size; end > 0; {
 		start := max(end-int64(len(window)), 0)
@@ -94,13 +99,13 @@ func (r *rejects) lastWholeRow(size int64) (int64, error) {
 	return 0, errors.New("it is damaged")
 }
 
-func (r *rejects) encode(frame format.Frame) error {
+func (r *File) encode(frame format.Frame) error {
 	encoder := format.NewTextEncoder(&r.pending)
 	return errors.Join(encoder.Encode(frame), encoder.Flush())
 }
 
-// add sets one row aside. It is durable after the next sync.
-func (r *rejects) add(t *format.Table, b *format.Batch, row int, reason error) error {
+// Add sets aside one row of b, whose table is t. It is durable after the next Sync.
+func (r *File) Add(t *format.Table, b *format.Batch, row int, reason error) error {
 	if !r.described[t] {
 		incremental := t.Clone()
 		incremental.Copy, incremental.Rows = nil, 0
@@ -128,13 +133,13 @@ func (r *rejects) add(t *format.Table, b *format.Batch, row int, reason error) e
 	r.pending.Truncate(r.pending.Len() - len("}\n"))
 	fmt.Fprintf(&r.pending, ",\"reason\":%s}\n", why)
 	if r.count++; r.count == 1 {
-		r.config.Warn("setting refused rows aside in %s; the first is %v", r.path, reason)
+		r.stage.Warn("setting refused rows aside in %s; the first is %v", r.path, reason)
 	}
 	return r.write()
 }
 
 // write puts what is pending over the end frame, and another after it.
-func (r *rejects) write() error {
+func (r *File) write() error {
 	size := int64(r.pending.Len())
 	r.pending.WriteString(rejectsEnd)
 	_, err := r.file.WriteAt(r.pending.Bytes(), r.size)
@@ -143,7 +148,8 @@ func (r *rejects) write() error {
 	return err
 }
 
-func (r *rejects) sync() error {
+// Sync makes the rows durable. Like Close, it does nothing on nil.
+func (r *File) Sync() error {
 	if r == nil || !r.unsynced {
 		return nil
 	}
@@ -152,12 +158,13 @@ func (r *rejects) sync() error {
 	return err
 }
 
-func (r *rejects) close() error {
+// Close syncs the file, and says how many rows this run set aside.
+func (r *File) Close() error {
 	if r == nil {
 		return nil
 	}
 	if r.count > 0 {
-		r.config.Warn("%s refused, and set aside in %s", stage.Count(r.count, "row"), r.path)
+		r.stage.Warn("%s refused, and set aside in %s", stage.Count(r.count, "row"), r.path)
 	}
-	return errors.Join(r.sync(), r.file.Close())
+	return errors.Join(r.Sync(), r.file.Close())
 }
