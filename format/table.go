@@ -25,7 +25,7 @@ type Table struct {
 	Origin string `json:"origin,omitempty"`
 	// FullOld promises that updates and deletes carry every old value.
 	FullOld bool `json:"full_old,omitempty"`
-	// Sparse warns that updates may leave values Unchanged.
+	// Sparse warns that updates may leave values Unchanged. A later Schema may set it, before the first that does.
 	Sparse bool `json:"sparse,omitempty"`
 	// Definitions are the table's indexes and constraints, other than its key.
 	Definitions []Definition `json:"definitions,omitempty"`

@@ -199,7 +199,7 @@ func TestEveryKindOfBackfillIsExact(t *testing.T) {
 	added := []string{"id int32", `f float64 2 "backfill":"1.7976931348623157e308"`, `d date? 3 "backfill":"9999-12-31"`, `s text 4 "backfill":"it's \\"`,
 		`m decimal(30,20) 5 "backfill":"1.00000000000000000001"`, `a array(text) 6 "backfill":"[\"x\",null]"`, `at timestamptz 7 "backfill":"2024-01-01T00:00:00.000001Z"`,
 		"none array(int32)? 8"}
-	b.write("", follow(1, 2, added)...)
+	b.write("", follow(1, 2, first, schema(keyed, added...))...)
 	b.write("", follow(2, 3, first, inserted(3, `"id":2`))...)
 	b.db.SQL("OPTIMIZE TABLE _trpipe_data_t FINAL")
 	b.holds(`1 1.7976931348623157e308 9999-12-31 it's \ 1.00000000000000000001 ['x',NULL] 2024-01-01 00:00:00.000001 \N`, `2 \N \N \N \N \N \N \N`)

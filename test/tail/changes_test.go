@@ -227,3 +227,13 @@ func TestMaskCoversEveryCopyOfAValue(t *testing.T) {
 	p.Ends("tr-tail pg --state new --once | tr-map mask emial | tr-write pg", 2, "emial")
 	testbed.Equal(t, p.held(), "1|1")
 }
+
+func TestTableIsSparseOnlyOnceItHasLongValues(t *testing.T) {
+	p := newPair(t, `CREATE TABLE d (id int PRIMARY KEY, n int, body text); INSERT INTO d VALUES (1, 0, 'short')`)
+	job := p.Start(`tr-tail pg --text | jq --unbuffered -c 'if .frame == "schema" then .tables[0].sparse else .unchanged // empty end'`)
+	testbed.Eventually(t, "null\n", job.Stdout)
+	p.source.Await("SELECT count(*) FROM pg_stat_activity WHERE usename = current_user AND query LIKE 'START_REPLICATION%'", "1")
+	p.source.SQL("BEGIN; UPDATE d SET body = " + toast("id") + "; UPDATE d SET n = 1; COMMIT")
+	testbed.Eventually(t, "null\ntrue\n[\"body\"]\n", job.Stdout)
+	testbed.Equal(t, p.OK(`tr-tail pg --once --text | jq -c 'select(.frame == "schema") | .tables[0].sparse'`), "true")
+}

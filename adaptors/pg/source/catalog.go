@@ -192,14 +192,14 @@ WITH RECURSIVE tree (root, oid, attached) AS (
 )
 SELECT tree.root, c.oid, c.oid::regclass::text, c.relfilenode, c.xmin::text::oid, c.relpages::bigint,
 	CASE WHEN c.reltuples < 0 THEN 0 ELSE c.reltuples END::bigint,
-	c.relreplident, c.relkind = 'f', c.relpersistence = 'p', tree.attached,
+	c.relreplident, c.relkind = 'f', c.relpersistence = 'p', coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)) > 0, false), tree.attached,
 	tree.attached = (SELECT xmin::text::oid FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = c.reltype AND deptype = 'i')
 FROM tree JOIN pg_class c ON c.oid = tree.oid WHERE c.relkind IN ('r', 'm', 'f') ORDER BY 1, 2`
 
 func (d *describer) leaves(ctx context.Context) error {
 	var l leaf
 	return d.each(ctx, leavesQuery,
-		[]any{&l.oid, &l.name, &l.file, &l.version, &l.pages, &l.rows, &l.identity, &l.foreign, &l.logged, &l.attached, &l.bornAttached},
+		[]any{&l.oid, &l.name, &l.file, &l.version, &l.pages, &l.rows, &l.identity, &l.foreign, &l.logged, &l.toasted, &l.attached, &l.bornAttached},
 		func(r *relation) { r.leaves = append(r.leaves, l) })
 }
 

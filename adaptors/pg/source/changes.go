@@ -86,6 +86,11 @@ func (t *tail) takeRow(ctx context.Context, data []byte) error {
 			return err
 		}
 	}
+	if !f.wide.Sparse && !t.wholeRows && m.leavesOut() {
+		if err := t.becomeSparse(ctx, f); err != nil || !f.active() {
+			return err
+		}
+	}
 	if err := f.appendRow(t.batchOf(f), m); err != nil {
 		return err
 	}
@@ -157,6 +162,16 @@ func (f *follower) knowsLabels(column int, text []byte) bool {
 		}
 	}
 	return true
+}
+
+// becomeSparse warns later stages, before the first change that lacks a value.
+func (t *tail) becomeSparse(ctx context.Context, f *follower) error {
+	if err := t.flush(ctx); err != nil || !f.active() {
+		return err
+	}
+	next := f.shape
+	next.Sparse = true
+	return t.reshape(f, f.relation, next, nil)
 }
 
 // accommodate changes a follower's shape to fit the row in hand.

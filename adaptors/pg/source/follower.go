@@ -63,6 +63,8 @@ func (f *follower) needsRows() bool {
 func (t *tail) layOut(r *relation, s shape) (l layout, err error) {
 	l.wide = r.table(true)
 	l.wide.Fields, l.wide.Key, l.wide.FullOld = nil, nil, r.identity == 'f'
+	toasted := s.Sparse || slices.ContainsFunc(r.leaves, func(l leaf) bool { return l.toasted })
+	l.wide.Sparse = toasted && !t.wholeRows && (s.Sparse || !l.wide.FullOld)
 	for _, c := range s.Columns {
 		v := t.types[c.typeID]
 		f := v.field(c.name, c.number, c.nullable)
@@ -80,7 +82,6 @@ func (t *tail) layOut(r *relation, s shape) (l layout, err error) {
 				labels[label] = true
 			}
 		}
-		l.wide.Sparse = l.wide.Sparse || v.toastable && !l.wide.FullOld && !t.wholeRows
 		l.wide.Fields, l.types = append(l.wide.Fields, f), append(l.types, v)
 		l.isKey, l.labels = append(l.isKey, slices.Contains(s.Key, c.number)), append(l.labels, labels)
 	}
@@ -172,7 +173,7 @@ func (t *tail) reshape(f *follower, r *relation, next shape, reason error) error
 
 // sameRows reports whether two descriptions differ in nothing that a writer must act on.
 func sameRows(a, b *format.Table) bool {
-	return a.FullOld == b.FullOld && slices.Equal(a.Key, b.Key) && slices.EqualFunc(a.Fields, b.Fields, func(x, y format.Field) bool {
+	return a.FullOld == b.FullOld && a.Sparse == b.Sparse && slices.Equal(a.Key, b.Key) && slices.EqualFunc(a.Fields, b.Fields, func(x, y format.Field) bool {
 		x.Sequence, y.Sequence, x.Backfill, y.Backfill = nil, nil, nil, nil
 		return reflect.DeepEqual(x, y)
 	})

@@ -3,6 +3,7 @@ package source
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/trpipe/trpipe/format"
 )
@@ -48,6 +49,11 @@ func (m *rowMessage) parse(data []byte) (err error) {
 		return errBadMessage
 	}
 	return nil
+}
+
+// leavesOut reports whether the new row lacks a value that no whole old row makes up for.
+func (m *rowMessage) leavesOut() bool {
+	return (len(m.old) == 0 || m.oldIsKey) && slices.ContainsFunc(m.new, func(v loggedValue) bool { return v.mark == format.Unchanged })
 }
 
 func parseTuple(values []loggedValue, data []byte) (_ []loggedValue, rest []byte, err error) {

@@ -71,6 +71,8 @@ type leaf struct {
 	rows            int64
 	identity        byte
 	foreign, logged bool
+	// toasted says that it keeps some values outside their rows, which the log may leave out.
+	toasted bool
 	// attached is the transaction that made it a partition, and bornAttached says that the same one created it.
 	attached     uint32
 	bornAttached bool

@@ -28,6 +28,8 @@ type shape struct {
 	Labels map[int16][]string `json:"labels,omitempty"`
 	// Files has the file of each leaf. A rewrite or a truncate gives a new one.
 	Files map[uint32]uint32 `json:"files"`
+	// Sparse says that the log has left a value out.
+	Sparse bool `json:"sparse,omitempty"`
 	// TruncatedBy is the last transaction that the log showed truncating the table.
 	TruncatedBy uint32 `json:"truncated_by,omitempty"`
 }

@@ -24,11 +24,9 @@ type valueType struct {
 	stream format.Type
 	// binary says that the codec reads the binary form. Otherwise the server is asked for text.
 	binary bool
-	// toastable says that the log may leave a value out.
-	toastable bool
-	native    string
-	enum      *format.Enum
-	formal    bool
+	native string
+	enum   *format.Enum
+	formal bool
 }
 
 func (v *valueType) field(name string, id int16, nullable bool) format.Field {
@@ -41,7 +39,6 @@ type catalogType struct {
 	kind, delimiter byte
 	base            typeID // of a domain
 	elem            uint32 // of an array
-	toastable       bool
 	labels          []string
 }
 
@@ -51,7 +48,7 @@ WITH RECURSIVE needed (oid) AS (
 	UNION SELECT greatest(t.typbasetype, t.typelem) FROM needed JOIN pg_type t USING (oid)
 )
 SELECT t.oid, n.nspname, t.typname, t.typtype, t.typdelim, t.typbasetype, t.typtypmod,
-	CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem ELSE 0 END, t.typlen = -1,
+	CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem ELSE 0 END,
 	ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
 FROM needed JOIN pg_type t USING (oid) JOIN pg_namespace n ON n.oid = t.typnamespace`
 
@@ -71,7 +68,7 @@ func loadTypes(ctx context.Context, conn *session.Conn, ids []typeID) (map[typeI
 	var oid uint32
 	var t catalogType
 	err := each(ctx, conn, typesQuery, []any{oids},
-		[]any{&oid, &t.schema, &t.name, &t.kind, &t.delimiter, &t.base.oid, &t.base.typmod, &t.elem, &t.toastable, &t.labels},
+		[]any{&oid, &t.schema, &t.name, &t.kind, &t.delimiter, &t.base.oid, &t.base.typmod, &t.elem, &t.labels},
 		func() { catalog[oid] = t })
 	if err != nil {
 		return nil, err
@@ -108,11 +105,11 @@ func resolveType(catalog map[uint32]catalogType, id typeID, moneyScale int) (*va
 		id = beneath(typeID{outer.elem, id.typmod})
 	}
 	t, exists := catalog[id.oid]
-	v := &valueType{codec: codec.Text, toastable: outer.toastable}
+	v := &valueType{codec: codec.Text}
 	switch builtin, known := codec.Builtin(id.oid); {
 	case !exists || t.elem != 0:
 		// An array of a domain over arrays has no spelling but the domain's.
-		id, v.toastable = typeID{codec.Text.OID, -1}, true
+		id = typeID{codec.Text.OID, -1}
 	case known:
 		v.codec, v.binary = builtin, true
 	case t.kind == 'e':
