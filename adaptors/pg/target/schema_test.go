@@ -34,7 +34,7 @@ func TestNarrowerTypeNeedsANewCopy(t *testing.T) {
 	s := newScene(t, "")
 	days, numbers := shape("t", "*id int32", "v date"), shape("t", "*id int32", "v int32")
 	s.write(tail(0).schema(copying(days, "c1")).copy("t", `'id':1,'v':'2024-01-01'`).consistent("t"))
-	s.refuses(tail(1).schema(days).schema(numbers), "t.v", "resync")
+	s.refuses(tail(1).schema(numbers).checkpoint(), "t.v", "resync")
 	s.cut(tail(1).schema(copying(numbers, "c2")).copy("t", `'id':1,'v':4`).checkpoint())
 	s.expect(`TABLE t`, "1|2024-01-01")
 	s.write(tail(2).schema(copying(numbers, "c3")).copy("t", `'id':1,'v':5`).consistent("t"))
