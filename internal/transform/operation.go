@@ -48,6 +48,11 @@ func (c Config) Covers(t *format.Table) bool {
 	return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool { return names.MatchTable(glob, t) })
 }
 
+// Covered returns the tables that Covers takes.
+func (c Config) Covered(tables []*format.Table) []*format.Table {
+	return slices.DeleteFunc(slices.Clone(tables), func(t *format.Table) bool { return !c.Covers(t) })
+}
+
 // Emit hands a frame to the rest of the chain. The caller may reuse it afterwards.
 type Emit func(format.Frame) error
 
