@@ -26,12 +26,13 @@ type record struct {
 	MaskedIn string         `json:"masked_in,omitempty"`
 
 	// With both: how far the pipeline has come with the table.
-	Copy      string            `json:"copy,omitempty"`
-	Replacing bool              `json:"replacing,omitempty"`
-	Published bool              `json:"published,omitempty"`
-	Filled    bool              `json:"filled,omitempty"`
-	Fields    []format.Field    `json:"columns,omitempty"`
-	Notes     map[string]string `json:"notes,omitempty"`
+	Copy       string            `json:"copy,omitempty"`
+	Replacing  bool              `json:"replacing,omitempty"`
+	Published  bool              `json:"published,omitempty"`
+	Filled     bool              `json:"filled,omitempty"`
+	SoftDelete bool              `json:"soft_delete,omitempty"`
+	Fields     []format.Field    `json:"columns,omitempty"`
+	Notes      map[string]string `json:"notes,omitempty"`
 }
 
 type recordKey struct{ pipeline, table string }

@@ -138,6 +138,9 @@ func (l *loop) decide(t *table) error {
 			return err
 		}
 	}
+	if err := checkSoftDelete(t); err != nil {
+		return err
+	}
 	if t.Mode == adaptors.Replace && (t.source.Copy == nil && !known && l.keeper != nil || isPartial(h)) {
 		return fault.Usage("--mode replace needs the whole of %s, and this stream has only a part or only its changes: use upsert or append", t.source)
 	}
@@ -262,7 +265,7 @@ func (l *loop) notePrepared(ctx context.Context, t *table) error {
 	case p.Version == 0:
 		p.Published = true
 	}
-	p.Version, p.Fields = ledgerVersion, outline(t.Stream.Fields)
+	p.Version, p.Fields, p.SoftDelete = ledgerVersion, outline(t.Stream.Fields), t.SoftDelete != ""
 	if !t.Replacing {
 		l.noteOwner(t)
 	}

@@ -28,6 +28,14 @@ func planSoftDelete(t *adaptors.Table) error {
 	return nil
 }
 
+// checkSoftDelete refuses to go on without the flag, since a row that came back would stay marked as deleted.
+func checkSoftDelete(t *table) error {
+	if t.progress.SoftDelete && t.SoftDelete == "" && t.Found.HasRows {
+		return fault.Usage("table %s has been written with --soft-delete: give it again, or drop the table in the target and copy it again after tr-state resync", t)
+	}
+	return nil
+}
+
 // softDelete turns deletes into updates of that column, for a table that has it.
 func softDelete(t *table, b *format.Batch) *format.Batch {
 	if t.SoftDelete == "" {
