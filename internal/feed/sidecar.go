@@ -159,8 +159,11 @@ func (f *Feed) watch() {
 		case err != nil:
 		case p.dead != nil:
 			err = p.dead
-		case f.options.Endless && len(p.silent) == len(f.options.Writers) && time.Since(f.started) > 2*attachTime:
+		case !f.options.Endless || len(p.silent) == 0 || time.Since(f.started) < 2*attachTime:
+		case len(p.silent) == len(f.options.Writers):
 			err = errNoWriter
+		default:
+			err = p.missingWriters()
 		}
 		if err != nil {
 			f.abort(err)
@@ -188,6 +191,10 @@ type progress struct {
 	// busy says that some writer may yet acknowledge, and dead why one never will.
 	busy bool
 	dead error
+}
+
+func (p progress) missingWriters() error {
+	return fault.TryAgain("nothing was checkpointed: no writer named %s attached", strings.Join(p.silent, " or "))
 }
 
 // poll saves the latest point that every writer has reached.
@@ -260,7 +267,7 @@ func (f *Feed) settle(outcome error) error {
 		case p.busy || len(p.silent) > 0 && f.piped && time.Since(f.started) < attachTime:
 			time.Sleep(pause)
 		case len(p.silent) > 0 && len(p.silent) < len(f.options.Writers):
-			return fault.TryAgain("nothing was checkpointed: no writer named %s attached", strings.Join(p.silent, " or "))
+			return p.missingWriters()
 		default:
 			f.stage.Warn("nothing was checkpointed, as no writer that keeps rows attached to %s; the next run starts where this one did", f.file.Path)
 			return nil
