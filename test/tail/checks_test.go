@@ -125,3 +125,19 @@ func TestFailover(t *testing.T) {
 		testbed.Equal(t, p.target.SQL("SELECT count(*) FROM a"), "7")
 	})
 }
+
+func TestStandbyAsTheSource(t *testing.T) {
+	t.Parallel()
+	p := pairFrom(t, testbed.OwnPostgres(t), `CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1); CREATE PUBLICATION given FOR TABLE a`)
+	standby := p.source.Standby()
+	p.Set("TR_SOURCE=" + standby.URL)
+	p.Ends(once, 1, "on the primary", "CREATE PUBLICATION")
+	job := p.Start("tr-tail pg --state s --publication given | tr-write pg")
+	testbed.Eventually(t, "following", func() string {
+		p.source.Admin("SELECT pg_log_standby_snapshot()")
+		return p.shown(".phase")
+	})
+	p.source.SQL("INSERT INTO a VALUES (2)")
+	p.awaitEqual("a")
+	job.Stop()
+}

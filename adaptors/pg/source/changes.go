@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/format"
 )
 
@@ -241,9 +240,8 @@ func (t *tail) flush(ctx context.Context) error {
 	for len(t.gathering) > 0 {
 		f := t.gathering[0]
 		if f.active() {
-			err := t.complete(ctx, f)
-			if state := session.State(err); state == "42P01" || state == "42703" && errors.Is(err, errFetching) {
-				t.copyAgain(f, errors.New("it changed while its rows were being looked up"))
+			if err := t.complete(ctx, f); t.overtaken(ctx, f, err) {
+				t.copyAgain(f, errors.New("it was altered before its earlier changes had been worked out"))
 			} else if err != nil {
 				return err
 			}

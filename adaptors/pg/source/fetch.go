@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,23 @@ func (t *tail) complete(ctx context.Context, f *follower) error {
 		}
 	}
 	return nil
+}
+
+// overtaken reports whether complete failed because the server, which knows only a table's present, was asked about its past.
+func (t *tail) overtaken(ctx context.Context, f *follower, failure error) bool {
+	switch state := session.State(failure); {
+	case state == "42P01" || state == "42703" && errors.Is(failure, errFetching):
+		return true
+	case state == "" || fault.Passing(failure):
+		return false
+	}
+	found, err := describe(ctx, t.control, []*relation{f.relation.undescribed()})
+	if err != nil || len(found) == 0 {
+		return err == nil
+	}
+	now := shapeOf(found[0], "", 0)
+	same := func(a, b shapeColumn) bool { return a.name == b.name && a.typeID == b.typeID }
+	return !slices.EqualFunc(now.Columns, f.shape.Columns, same) || !maps.EqualFunc(now.Labels, f.shape.Labels, slices.Equal)
 }
 
 func transactionsOf(b *format.Batch) []uint32 {

@@ -35,8 +35,11 @@ type logReader struct {
 	// received is how far we have read. The slot is told only what durable says.
 	received atomic.Uint64
 	durable  func() pglogrepl.LSN
-	nudges   chan bool
-	closed   chan struct{}
+	// attended is set by reading, and cleared now and then by report. shuttingDown asks the server.
+	attended     atomic.Bool
+	shuttingDown func() bool
+	nudges       chan bool
+	closed       chan struct{}
 	// held is a message that was put back.
 	held     *logMessage
 	deadline time.Time
@@ -52,13 +55,13 @@ type logMessage struct {
 	sent int64
 }
 
-func startLog(ctx context.Context, conn *session.Conn, h holding, from pglogrepl.LSN, durable func() pglogrepl.LSN) (*logReader, error) {
+func startLog(ctx context.Context, conn *session.Conn, h holding, from pglogrepl.LSN, durable func() pglogrepl.LSN, shuttingDown func() bool) (*logReader, error) {
 	publications := "'" + strings.ReplaceAll(session.Ident(h.Publication), "'", "''") + "'"
 	options := pglogrepl.StartReplicationOptions{Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names " + publications}}
 	if err := pglogrepl.StartReplication(ctx, conn.PgConn(), h.Slot, from, options); err != nil {
 		return nil, session.Explain(err)
 	}
-	l := &logReader{conn: conn, socket: conn.PgConn().Conn(), frontend: conn.PgConn().Frontend(), durable: durable, nudges: make(chan bool, 2), closed: make(chan struct{})}
+	l := &logReader{conn: conn, socket: conn.PgConn().Conn(), frontend: conn.PgConn().Frontend(), durable: durable, shuttingDown: shuttingDown, nudges: make(chan bool, 2), closed: make(chan struct{})}
 	l.received.Store(uint64(from))
 	go l.report()
 	return l, nil
@@ -78,6 +81,11 @@ func (l *logReader) report() {
 		case <-tick.C:
 			if wantReply = time.Since(last) > statusInterval; !wantReply && l.durable() == confirmed {
 				continue
+			}
+			// A server that is shutting down waits for us to take all that it has, for as long as it hears from us.
+			if wantReply && !l.attended.Swap(false) && l.shuttingDown() {
+				_ = l.socket.Close() // the reading fails when it goes on
+				return
 			}
 		}
 		confirmed, last = l.durable(), time.Now()
@@ -119,6 +127,7 @@ func (l *logReader) next(wait time.Duration) (logMessage, bool, error) {
 	if !l.conn.Intake.Buffered() {
 		if now := time.Now(); l.deadline.Before(now.Add(wait/2)) || l.deadline.After(now.Add(wait)) {
 			l.deadline = now.Add(wait)
+			l.attended.Store(true)
 			_ = l.socket.SetReadDeadline(l.deadline) // a closed socket fails the read
 		}
 	}

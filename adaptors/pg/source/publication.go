@@ -35,7 +35,7 @@ func loadPublication(ctx context.Context, conn *session.Conn, name string, own b
 	return p, inCatalog(ctx, conn, func() error {
 		err := each(ctx, conn, `
 			SELECT p.oid IS NOT NULL, coalesce(pubinsert AND pubupdate AND pubdelete, true), coalesce(pubtruncate, true), coalesce(pubviaroot, true),
-				has_database_privilege(current_database(), 'CREATE') AND NOT pg_is_in_recovery()
+				has_database_privilege(current_database(), 'CREATE')
 			FROM (SELECT) AS one LEFT JOIN pg_publication p ON pubname = $1`,
 			[]any{name}, []any{&p.exists, &p.allChanges, &p.truncates, &p.viaRoot, &p.mayCreate}, func() {})
 		if err != nil || !p.exists {
@@ -59,6 +59,8 @@ func (p *publication) check(conn *session.Conn, tables []*relation) error {
 		return fmt.Errorf("publication %q leaves out some kinds of change: ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');", p.name, session.Ident(p.name))
 	case !p.exists && !p.own:
 		return fmt.Errorf("publication %q does not exist: %s;", p.name, createPublication(p.name, tables, conn.Version))
+	case !p.exists && onStandby(conn):
+		return fmt.Errorf("a standby cannot make a publication: on the primary, run %s; and pass --publication trpipe", createPublication("trpipe", tables, conn.Version))
 	case !p.exists && !p.mayCreate:
 		return fmt.Errorf("this role may not make a publication here: GRANT CREATE ON DATABASE %s TO %s; or have the tables' owner run %s; and pass --publication trpipe",
 			session.Ident(conn.Config().Database), session.Ident(conn.Config().User), createPublication("trpipe", tables, conn.Version))

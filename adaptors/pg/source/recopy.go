@@ -49,13 +49,23 @@ func (t *tail) copying() bool {
 	return false
 }
 
+// othersWait reports whether a round holds up changes that someone expects promptly.
+func (t *tail) othersWait() bool {
+	return !t.config.Once && len(t.where(inPhase(sidecar.Following))) > 0
+}
+
 // copyRound takes a snapshot through a temporary slot, and copies from it.
 func (t *tail) copyRound(ctx context.Context) error {
 	if !slices.ContainsFunc(t.where(inCopy), (*follower).needsRows) {
 		return t.finishCopies(ctx)
 	}
+	if obstructed, err := t.obstructed(ctx); err != nil {
+		return err
+	} else if obstructed {
+		return t.stream(ctx, goal{reached: t.watcher(ctx)})
+	}
 	patience := time.Duration(0)
-	if len(t.where(inPhase(sidecar.Following))) > 0 {
+	if t.othersWait() {
 		// Changes wait while the slot does. It gets longer each time, so that busy sources are copied too.
 		t.patience = min(max(2*t.patience, time.Second), time.Hour)
 		patience = t.patience
@@ -67,7 +77,7 @@ func (t *tail) copyRound(ctx context.Context) error {
 	defer conn.Hangup()
 	from, err := t.createSlot(ctx, conn, temporaryPrefix+names.NewID(), true)
 	if session.State(err) == "55P03" {
-		return nil
+		return t.noteObstacles(ctx)
 	}
 	if err != nil {
 		return err
@@ -105,7 +115,7 @@ func (t *tail) copyFrom(ctx context.Context, from exported, imported func()) (er
 		return err
 	}
 	job := copier.Copy{Out: t.out, Jobs: t.config.Jobs, Snapshot: t.position, Checkpoint: func() error { return t.checkpoint(ctx) }}
-	if len(t.where(inPhase(sidecar.Following))) > 0 && !t.config.Once {
+	if t.othersWait() {
 		job.Budget = roundTime
 	}
 	tables := make([]copier.Table, len(followers))

@@ -60,6 +60,10 @@ func head(ctx context.Context, conn *session.Conn) (lsn pglogrepl.LSN, err error
 	return lsn, session.Explain(conn.QueryRow(ctx, `SELECT (`+flushedLSN+`)::text`).Scan(&lsn))
 }
 
+func onStandby(conn *session.Conn) bool {
+	return conn.PgConn().ParameterStatus("in_hot_standby") == "on"
+}
+
 // exported is a snapshot that shows exactly the transactions that committed before a place in the log.
 type exported struct {
 	name string
@@ -69,11 +73,16 @@ type exported struct {
 // createSlot waits for the write transactions that are open. The snapshot lasts until conn's next command.
 func (t *tail) createSlot(ctx context.Context, conn *session.Conn, name string, temporary bool) (exported, error) {
 	options := pglogrepl.CreateReplicationSlotOptions{Temporary: temporary, SnapshotAction: "(SNAPSHOT 'export')"}
-	if !temporary && conn.Version >= 170000 && conn.PgConn().ParameterStatus("in_hot_standby") != "on" {
+	standby := onStandby(conn)
+	if !temporary && conn.Version >= 170000 && !standby {
 		options.SnapshotAction = "(SNAPSHOT 'export', FAILOVER)"
 	}
-	waiting := time.AfterFunc(10*time.Second, func() {
-		t.config.Warn("waiting for the source's open write transactions to end, before a snapshot can be taken: see pg_stat_activity")
+	waiting := time.AfterFunc(quietWait, func() {
+		if standby {
+			t.config.Warn("waiting for the primary to log a moment with its open write transactions ended; if it is idle, run there: SELECT pg_log_standby_snapshot();")
+		} else {
+			t.config.Warn(waitingMessage)
+		}
 	})
 	defer waiting.Stop()
 	result, err := pglogrepl.CreateReplicationSlot(ctx, conn.PgConn(), name, "pgoutput", options)

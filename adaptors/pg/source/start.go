@@ -50,14 +50,16 @@ func (t *tail) start(ctx context.Context) (s *survey, err error) {
 			return nil, err
 		}
 	}
-	if err := t.enrol(s); err != nil {
+	if err := t.enrol(ctx, s); err != nil {
 		return nil, err
 	}
 	for _, request := range requests {
 		t.takeResync(request)
 	}
-	if err := t.checkConditions(ctx); err != nil {
-		return nil, err
+	for _, f := range t.where(func(f *follower) bool { return f.condition != "" }) {
+		if err := t.checkCondition(ctx, f); err != nil {
+			return nil, err
+		}
 	}
 	return s, t.announceAll()
 }
@@ -213,18 +215,17 @@ func (t *tail) restoreFollowers(ctx context.Context, s *survey, states map[strin
 	return nil
 }
 
-// checkConditions has the server parse each --where as the copy and as the changes will use it.
-func (t *tail) checkConditions(ctx context.Context) error {
-	for _, f := range t.where(func(f *follower) bool { return f.condition != "" }) {
-		s := scan{stream: f.stream, from: f.relation.from(), condition: f.condition}
-		if err := s.checkCondition(ctx, t.control); err != nil {
-			return err
-		}
-		if _, err := newEvaluation(f).ask(ctx, t.control, format.NewBatch(f.wide)); err != nil {
-			return err
-		}
+// checkCondition has the server parse a table's --where as the copy and as the changes will use it.
+func (t *tail) checkCondition(ctx context.Context, f *follower) error {
+	if f.condition == "" {
+		return nil
 	}
-	return nil
+	s := scan{stream: f.stream, from: f.relation.from(), condition: f.condition}
+	if err := s.checkCondition(ctx, t.control); err != nil {
+		return err
+	}
+	_, err := newEvaluation(f).ask(ctx, t.control, format.NewBatch(f.wide))
+	return err
 }
 
 func (t *tail) announceAll() error {
@@ -278,7 +279,7 @@ func (t *tail) begin(ctx context.Context, s *survey) (err error) {
 	if err := t.save(); err != nil {
 		return err
 	}
-	if err := t.enrol(s); err != nil {
+	if err := t.enrol(ctx, s); err != nil {
 		return err
 	}
 	if err := t.publish(ctx, s); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/sidecar"
 )
@@ -112,7 +113,10 @@ func (t *tail) presentShape(r *relation, p *publication) shape {
 }
 
 // enrol makes the followers those that a survey chose. New ones wait for a copy.
-func (t *tail) enrol(s *survey) error {
+func (t *tail) enrol(ctx context.Context, s *survey) error {
+	if err := t.vetNewcomers(ctx, s); err != nil {
+		return err
+	}
 	chosen := map[string]bool{}
 	for _, r := range s.chosen {
 		chosen[r.String()] = true
@@ -144,6 +148,28 @@ func (t *tail) enrol(s *survey) error {
 		}
 	}
 	t.index()
+	return nil
+}
+
+// vetNewcomers finds the tables that came after the first start and that --where does not fit, so that they do not stop the rest.
+func (t *tail) vetNewcomers(ctx context.Context, s *survey) error {
+	if t.token == 0 {
+		return nil
+	}
+	for _, r := range s.fit() {
+		if f := t.followers[r.String()]; f != nil && f.state.Phase != sidecar.Skipped {
+			continue
+		}
+		l, err := t.layOut(r, t.presentShape(r, s.publication))
+		if err == nil {
+			err = t.checkCondition(ctx, &follower{relation: r, layout: l})
+		}
+		if fault.Code(err) == fault.CodeUsage {
+			s.unfit[r] = err
+		} else if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -195,7 +221,7 @@ func (t *tail) catchUp(ctx context.Context, before *survey) error {
 	if err := t.checkPublication(after); err != nil {
 		return err
 	}
-	if err := t.enrol(after); err != nil {
+	if err := t.enrol(ctx, after); err != nil {
 		return err
 	}
 	earlier := map[uint32]*relation{}
@@ -268,8 +294,11 @@ func (t *tail) watcher(ctx context.Context) func() (bool, error) {
 		if started.Before(next) {
 			return false, nil
 		}
-		if len(t.out.Resyncs(sidecar.Point{Resyncs: t.resyncs})) > 0 || t.copying() {
+		if len(t.out.Resyncs(sidecar.Point{Resyncs: t.resyncs})) > 0 {
 			return true, nil
+		}
+		if obstructed, err := t.obstructed(ctx); err != nil || t.copying() && !obstructed {
+			return true, err
 		}
 		if err := t.control.QueryRow(ctx, `SELECT (`+flushedLSN+`)::text`).Scan(&seen); err != nil {
 			return false, session.Explain(err)

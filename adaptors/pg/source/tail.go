@@ -58,7 +58,8 @@ type tail struct {
 	// snapshot is set during a round of copying.
 	snapshot *snapshot
 	// patience is how long the last attempt at a snapshot waited.
-	patience time.Duration
+	patience  time.Duration
+	obstacles obstacles
 
 	// leftover is what the sidecar says that earlier starts may have made.
 	holding, leftover holding
@@ -232,12 +233,21 @@ func (t *tail) openLog(ctx context.Context) error {
 				return err
 			}
 		}
-		if t.log, err = startLog(ctx, t.sender, t.holding, t.token, t.durable); err != nil {
+		if t.log, err = startLog(ctx, t.sender, t.holding, t.token, t.durable, t.shuttingDown); err != nil {
 			t.sender.Hangup()
 		}
 		t.sender = nil
 		return err
 	})
+}
+
+// shuttingDown reports whether the server turns connections away for that reason. It is safe beside the reading.
+func (t *tail) shuttingDown() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	conn, err := t.server.Connect(ctx, nil)
+	conn.Hangup()
+	return session.State(err) == "57P03"
 }
 
 func (t *tail) closeLog() {
