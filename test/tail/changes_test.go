@@ -97,7 +97,7 @@ func TestHugeTransactionInBoundedMemory(t *testing.T) {
 	p := newPair(t, `CREATE TABLE h (id int PRIMARY KEY, v text)`)
 	p.source.SQL("ALTER DATABASE " + p.source.Name + " SET logical_decoding_work_mem = '64kB'")
 	job := p.Start(follow)
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	p.source.SQL(`BEGIN; INSERT INTO h SELECT i, md5(i::text) FROM generate_series(1, 1000000) i;
 		SAVEPOINT s; INSERT INTO h SELECT -i FROM generate_series(1, 5000) i; ROLLBACK TO s; INSERT INTO h VALUES (0); COMMIT;
 		BEGIN; INSERT INTO h SELECT -i FROM generate_series(1, 5000) i; ROLLBACK`)

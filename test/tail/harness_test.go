@@ -73,9 +73,9 @@ func (p *pair) shown(filter string) string {
 	return strings.TrimSpace(p.Run("tr-state show s --json | jq -r '" + filter + "'").Stdout)
 }
 
-func (p *pair) awaitPhase(phase string) {
+func (p *pair) awaitFollowing() {
 	p.t.Helper()
-	testbed.Eventually(p.t, phase, func() string { return p.shown(".phase") })
+	testbed.Eventually(p.t, "following", func() string { return p.shown(".phase") })
 }
 
 // held returns how many slots and publications the source's database has.

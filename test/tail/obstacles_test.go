@@ -16,7 +16,7 @@ func TestOpenTransactionDelaysOnlyTheCopy(t *testing.T) {
 	t.Parallel()
 	p := pairFrom(t, testbed.OwnPostgres(t), `CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)`)
 	job := p.Start(follow)
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	p.Start(p.source.Server.Bin + `/psql -X "$TR_SOURCE" -c 'INSERT INTO b VALUES (1); SELECT pg_sleep(600)'`)
 	const sleeper = " FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
 	p.source.Await("SELECT count(*)"+sleeper, "1")
@@ -39,7 +39,7 @@ func TestNewTableThatTheConditionDoesNotFit(t *testing.T) {
 	p := newPair(t, `CREATE TABLE a (id int PRIMARY KEY, tenant int)`)
 	const reader = "tr-tail pg --state s --where 'tenant = 1'"
 	job := p.Start(reader + " | tr-write pg")
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	p.source.SQL(`CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (1)`)
 	testbed.Eventually(t, "true", func() string { return p.shown(`tostring | contains("skipped")`) })
 	job.Stop()
@@ -105,7 +105,7 @@ func TestBlockedWriterDoesNotHoldUpTheSourcesShutdown(t *testing.T) {
 	t.Parallel()
 	p := pairFrom(t, testbed.OwnPostgres(t), `CREATE TABLE a (id int PRIMARY KEY)`)
 	job := p.Start(follow)
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	job.SignalStage("tr-write", syscall.SIGSTOP)
 	p.source.SQL("INSERT INTO a SELECT generate_series(1, 300000)")
 	p.source.Await("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'", "1")

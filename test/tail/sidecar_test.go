@@ -16,7 +16,7 @@ const oneTable = `CREATE TABLE a (id int PRIMARY KEY, v text); INSERT INTO a VAL
 func TestWrittenToThePipeIsNotWrittenToTheTarget(t *testing.T) {
 	p := newPair(t, oneTable)
 	job := p.Start("{ tr-tail pg --state s; echo $? > code; } | tr-write pg")
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	job.SignalStage("tr-write", syscall.SIGSTOP)
 	before := p.source.SQL("SELECT pg_current_wal_lsn()")
 	var inserts strings.Builder
@@ -37,7 +37,7 @@ func TestIdleTableDoesNotHoldTheLog(t *testing.T) {
 	p := newPair(t, oneTable+"; CREATE TABLE busy (v text)")
 	// The filter drops every row and keeps the checkpoints.
 	job := p.Start(`tr-tail pg --state s -t a --text | jq -c --unbuffered 'select(.op | not)' | tr-write pg`)
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	p.source.SQL("INSERT INTO a VALUES (1); INSERT INTO busy SELECT repeat('x', 1000) FROM generate_series(1, 10000)")
 	testbed.PostgresOn(t, p.source.Server).SQL("CREATE TABLE elsewhere AS SELECT generate_series(1, 100000)")
 	p.source.Await(slot("confirmed_flush_lsn >= '"+p.source.SQL("SELECT pg_current_wal_lsn()")+"'"), "t")
@@ -48,7 +48,7 @@ func TestIdleTableDoesNotHoldTheLog(t *testing.T) {
 func TestBlockedWriterKeepsTheConnection(t *testing.T) {
 	p := newPair(t, oneTable)
 	job := p.Start(follow)
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	p.source.Await(slot("active"), "t")
 	sender := p.source.SQL(slot("active_pid"))
 	job.SignalStage("tr-write", syscall.SIGSTOP)
@@ -73,7 +73,7 @@ func TestReconnectsWithinATransaction(t *testing.T) {
 	testbed.Must(t, err)
 	defer proxy.Close()
 	job := p.Start(fmt.Sprintf("tr-tail pg postgres://%s@127.0.0.1:%d/%[1]s --state s | tr-write pg", p.source.Name, proxy.Port))
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	job.SignalStage("tr-write", syscall.SIGSTOP)
 	p.source.SQL("INSERT INTO k SELECT i, repeat('x', 300) FROM generate_series(1, 200000) i")
 	p.source.Await("SELECT wait_event FROM pg_stat_activity WHERE pid = ("+slot("active_pid")+")", "WalSenderWriteData")
@@ -183,7 +183,7 @@ func TestResyncWhileTheRestGoesOn(t *testing.T) {
 	p.source.SQL("INSERT INTO a VALUES (1); UPDATE big SET n = 1 WHERE id IN (1, 250000)")
 	p.awaitEqual("a")
 	testbed.Equal(t, p.target.SQL("SELECT min(id) FROM big"), "-1")
-	p.awaitPhase("following")
+	p.awaitFollowing()
 	p.equal("big")
 
 	p.target.SQL("INSERT INTO a VALUES (-1)")

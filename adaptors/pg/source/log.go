@@ -73,7 +73,7 @@ func (l *logReader) report() {
 	last, tick := time.Now(), time.NewTicker(500*time.Millisecond)
 	defer tick.Stop()
 	for {
-		wantReply := false
+		var wantReply bool
 		select {
 		case <-l.closed:
 			return
