@@ -13,7 +13,9 @@ import (
 
 // The server's error codes that callers tell apart.
 const (
+	UnknownTable       proto.Error = 60
 	TooManyParts       proto.Error = 252
+	NoCreateQuery      proto.Error = 390
 	ViolatedConstraint proto.Error = 469
 	AccessDenied       proto.Error = 497
 )

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 )
 
 const urlShape = "clickhouse://USER:PASSWORD@HOST:9000/DATABASE"
+
+// cutPassword matches an @ after the host has ended, other than in a parameter's value.
+var cutPassword = regexp.MustCompile(`(?s)^\w+://[^/?#]*(/[^?]*@|[^#]*#.*@|(/[^?]*)?\?([^&]*&)*[^=&]*@)`)
 
 // address is where and how to connect.
 type address struct {
@@ -37,8 +41,8 @@ func parseURL(url string) (address, error) {
 		return address{}, fault.Usage("a ClickHouse URL looks like %s", urlShape)
 	}
 	parsed, err := clickhouse.ParseDSN(url)
-	// The library's message can quote a piece of a password, and so can a database cut out of one.
-	if err != nil || strings.Contains(parsed.Auth.Database, "@") && parsed.Auth.Username == "" {
+	// The library's message can quote a piece of a password, and so can a host or database cut out of one.
+	if err != nil || cutPassword.MatchString(url) {
 		return address{}, fault.Usage("the URL or one of its parameters is malformed: it looks like %s?secure=true, with any / ? # @ in a password percent-encoded", urlShape)
 	}
 	a := address{database: cmp.Or(parsed.Auth.Database, "default"), options: ch.Options{

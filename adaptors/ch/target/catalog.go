@@ -99,7 +99,11 @@ func (s *stored) keepsEveryRow() bool {
 // syncs reports whether an insert is on disk when the server replies.
 func (s *stored) syncs() bool {
 	on := func(setting string) bool {
-		return strings.Contains(s.engineFull, setting+" = 1") || strings.Contains(s.engineFull, setting+" = true")
+		// Of a setting that is given twice, the last counts.
+		at := strings.LastIndex(s.engineFull, setting)
+		value := strings.TrimLeft(s.engineFull[max(at, 0):], "abcdefghijklmnopqrstuvwxyz_")
+		value = strings.TrimLeft(value, " =")
+		return at >= 0 && (strings.HasPrefix(value, "1") || strings.HasPrefix(value, "true"))
 	}
 	return strings.HasPrefix(s.engine, "Shared") || on("fsync_after_insert") && on("fsync_part_directory")
 }

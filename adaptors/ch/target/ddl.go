@@ -56,8 +56,8 @@ func (w *writer) blueprint(name string, columns []column, m mark, versioned bool
 		}
 	}
 	// Rows are replaced only within a partition, so the sorting key must tell partitions apart.
-	if versioned && m.PartitionBy != "" && !slices.Contains(order, m.PartitionBy) {
-		order = append(order, m.PartitionBy)
+	if versioned && m.PartitionBy != "" && !slices.Contains(order, m.partition()) {
+		order = append(order, m.partition())
 	}
 	for i := range s.columns {
 		s.columns[i].places = slices.Contains(m.Key, s.columns[i].name)
@@ -65,7 +65,7 @@ func (w *writer) blueprint(name string, columns []column, m mark, versioned bool
 
 	s.engineFull = fmt.Sprintf("%s(%s) ORDER BY (%s)", s.engine, strings.Join(arguments, ", "), strings.Join(order, ", "))
 	if m.PartitionBy != "" {
-		s.engineFull += " PARTITION BY " + m.PartitionBy
+		s.engineFull += " PARTITION BY " + m.partition()
 	}
 	if engine[4] != "" {
 		settings = append(settings, engine[4])

@@ -80,8 +80,8 @@ func (w *writer) planWrites(t *table, s *stored) (*writes, error) {
 		ws.values = append(ws.values, value{column: *c, field: i, Encoder: encoder})
 	}
 	for _, c := range s.columns {
-		// Left out of the insert, it would get its Backfill.
-		if c.origin != nil && c.origin.Dropped && c.defaultKind == "DEFAULT" {
+		// Left out of the insert, it would get its Backfill, and a tombstone would miss its row's place.
+		if c.origin != nil && c.origin.Dropped && (c.defaultKind == "DEFAULT" || c.places) {
 			encoder, err := block.NewEncoder(c.origin.Type, c.typ, &w.server)
 			if err != nil {
 				return nil, fmt.Errorf("%s.%s: %w", t, c.name, err)
@@ -128,6 +128,8 @@ func (w *writer) misfit(t *table, v *value, rows *format.Batch, m *block.Misfit)
 	carrier := anyValue(f)
 	if m.Wider != nil {
 		carrier = *m.Wider
+	} else if usual := defaultType(f, f.Nullable, &w.server); w.carries(usual, f, &rows.Columns[v.field], m.Row) {
+		carrier = usual
 	}
 	err := fmt.Errorf("the column is %s: %w; %s", v.typ, m.Err, remedy(t, t.dest, f.Name, carrier))
 	found := &misfit{error: adaptors.Refusal(rows.Fault(m.Row, v.field, err)), column: v.name}
@@ -135,6 +137,18 @@ func (w *writer) misfit(t *table, v *value, rows *format.Batch, m *block.Misfit)
 		found.wider = m.Wider
 	}
 	return found
+}
+
+// carries reports whether a type holds one row's value.
+func (w *writer) carries(typ chtype.Type, f *format.Field, c *format.Column, row int) bool {
+	encoder, err := block.NewEncoder(f.Type, typ, &w.server)
+	if err != nil {
+		return false
+	}
+	one := format.Column{Width: c.Width}
+	one.AppendFrom(c, row)
+	_, m := encoder.Append(nil, &one, 1, format.Present)
+	return m == nil
 }
 
 // encode lays rows out for dest. blank is as for block.Encoder, and Absent also makes them tombstones.

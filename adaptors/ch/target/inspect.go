@@ -19,7 +19,7 @@ func (w *writer) Inspect(ctx context.Context, plans []*adaptors.Table) error {
 		return nil
 	}
 	if w.options.spelt == nil {
-		if err := w.options.check(ctx, w.pool, plans); err != nil {
+		if err := w.options.check(ctx, w.pool, w.config, plans); err != nil {
 			return err
 		}
 	}
@@ -61,18 +61,18 @@ func (w *writer) Inspect(ctx context.Context, plans []*adaptors.Table) error {
 
 // locate finds the table that holds the rows. data is the one that a view of ours would show, if it exists.
 func (w *writer) locate(ctx context.Context, t *table, data *stored) (err error) {
-	switch swapped := data != nil && data.mark != nil && t.Resumed && data.mark.Copy == t.copyID(); {
+	if v := t.shown; v != nil && v.engine == "View" && v.mark != nil && v.mark.Shows != dataPrefix+t.Name {
+		return fmt.Errorf("%s is a view of %s, which holds another table's rows: give the view its old name, or drop it", t, v.mark.Shows)
+	}
+	if data != nil && data.mark == nil {
+		return fmt.Errorf("table %s: %s lacks trpipe's comment, so it counts as your own: rename it", t, data.name)
+	}
+	switch swapped := data != nil && t.Resumed && data.mark.Copy == t.copyID(); {
 	case swapped || t.shown != nil && t.shown.mark != nil && t.shown.engine == "View":
 		t.live = data
 	case data != nil:
-		// Its view was dropped, unless it was renamed.
-		other, err := w.pool.Value(ctx, fmt.Sprintf("SELECT name FROM system.tables WHERE comment = %s AND database = %s",
-			session.Text(chtype.Comment(mark{Shows: data.name})), session.Text(w.pool.Database)))
-		if err != nil {
+		if err := w.checkAbandoned(ctx, t, data); err != nil {
 			return err
-		}
-		if other != "" {
-			return fmt.Errorf("table %s: its rows are still shown by the view %s: drop that view, or give it its old name", t, other)
 		}
 		if t.work == nil {
 			t.work = catalog{}
@@ -92,8 +92,34 @@ func (w *writer) locate(ctx context.Context, t *table, data *stored) (err error)
 	return err
 }
 
+// checkAbandoned makes sure that the view of a table was dropped, and not renamed, moved or detached, since the table is to go too.
+func (w *writer) checkAbandoned(ctx context.Context, t *table, data *stored) error {
+	other, err := w.pool.Value(ctx, fmt.Sprintf("SELECT concat(database, '.', name) FROM system.tables WHERE comment = %s AND multiSearchAny(as_select, [%s, %s])",
+		session.Text(chtype.Comment(mark{Shows: data.name})), session.Text(" FROM "+w.pool.Database+"."), session.Text(" FROM "+session.Name(w.pool.Database)+".")))
+	if err != nil {
+		return err
+	}
+	if other != "" {
+		return fmt.Errorf("table %s: its rows are still shown by the view %s: drop that view, or give it its old name", t, other)
+	}
+	if t.shown != nil {
+		return nil
+	}
+	switch _, err := w.pool.Value(ctx, "SHOW CREATE TABLE "+w.pool.Table(t.Name)); {
+	case err == nil:
+		return fmt.Errorf("table %s is detached: attach it again", t)
+	case session.Is(err, session.UnknownTable, session.NoCreateQuery):
+		return nil
+	default:
+		return err
+	}
+}
+
 // vet refuses what can be seen to fail before anything is changed.
 func (w *writer) vet(ctx context.Context, t *table) error {
+	if len(t.Stream.Fields) == 0 {
+		return fmt.Errorf("table %s has no columns, which ClickHouse does not allow: leave it out with --exclude", t.Stream)
+	}
 	w.adoptKey(t)
 	if len(t.Key) == 0 && w.config.Header.Follows && t.Mode != adaptors.Append {
 		return fmt.Errorf("table %s has no key, so ClickHouse cannot follow its updates and deletes: give it a primary key, "+
@@ -112,19 +138,7 @@ func (w *writer) vet(ctx context.Context, t *table) error {
 			return fault.Usage("--type for %s.%s: %w", t.Stream, c.name, err)
 		}
 	}
-	d := w.options.design(t.Stream)
-	if d.OrderBy == "" && d.PartitionBy == "" {
-		return nil
-	}
-	columns := session.List(w.newColumns(t), func(c column) string {
-		return "defaultValueOfTypeName(" + session.Text(c.typ.String()) + ") AS " + session.Name(c.name)
-	})
-	for flag, expressions := range map[string][]string{"--order-by": d.expressions(), "--partition-by": chtype.Split(d.PartitionBy)} {
-		if _, err := w.pool.Rows(ctx, fmt.Sprintf("SELECT toTypeName(tuple(%s)) FROM (SELECT %s)", strings.Join(expressions, ", "), columns)); err != nil {
-			return blameFlag(flag+" for table "+t.Stream.String(), err)
-		}
-	}
-	return nil
+	return w.chooseDesign(ctx, t)
 }
 
 // adoptKey gives a keyless stream the key that the target's table already goes by.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/ch/chtype"
@@ -20,13 +19,6 @@ type options struct {
 	orderBy, partitionBy, engine, types names.Option
 	// spelt has each type that --type names, as the server spells it. It is nil until check.
 	spelt map[string]chtype.Type
-}
-
-// design is what the flags say of how one table is stored.
-type design struct {
-	OrderBy     string `json:"order_by,omitempty"`
-	PartitionBy string `json:"partition_by,omitempty"`
-	Engine      string `json:"engine,omitempty"`
 }
 
 var (
@@ -57,13 +49,25 @@ func splitType(setting string) (column, typeName string) {
 }
 
 // check refuses a flag that names no table, column or type.
-func (o *options) check(ctx context.Context, pool *session.Pool, plans []*adaptors.Table) error {
+func (o *options) check(ctx context.Context, pool *session.Pool, config adaptors.WriteConfig, plans []*adaptors.Table) error {
+	// A replay begins with an earlier shape, and a file of rejects with one of its tables.
+	moreMayCome := !config.Header.Start.IsZero() || !config.Header.Follows && !slices.ContainsFunc(plans, func(t *adaptors.Table) bool { return t.Copying })
+	unmatched := func(err error) error {
+		if err == nil || !moreMayCome {
+			return err
+		}
+		config.Warn("%v; the flag holds for any that comes later", err)
+		return nil
+	}
 	var tables []*format.Table
 	for _, plan := range plans {
 		tables = append(tables, plan.Stream)
 	}
 	for _, option := range []names.Option{o.orderBy, o.partitionBy, o.engine, o.types} {
-		if err := option.Check(tables); err != nil {
+		if slices.ContainsFunc(option.Settings, func(s names.Setting) bool { return s.Value == "" }) {
+			return option.Check(tables)
+		}
+		if err := unmatched(option.Check(tables)); err != nil {
 			return err
 		}
 	}
@@ -76,8 +80,10 @@ func (o *options) check(ctx context.Context, pool *session.Pool, plans []*adapto
 				columns = append(columns, t.Names()...)
 			}
 		}
-		if !slices.ContainsFunc(columns, func(name string) bool { return names.Match(column, name) }) {
-			return fault.Usage("--type: no column matches %q%s", column, names.Nearest(column, columns))
+		if len(columns) > 0 && !slices.ContainsFunc(columns, func(name string) bool { return names.Match(column, name) }) {
+			if err := unmatched(fault.Usage("--type: no column matches %q%s", column, names.Nearest(column, columns))); err != nil {
+				return err
+			}
 		}
 		spelling, err := pool.Value(ctx, "SELECT toTypeName(defaultValueOfTypeName("+session.Text(typeName)+"))")
 		if err != nil {
@@ -109,23 +115,4 @@ func (o *options) typeOf(t *format.Table, column string) (chtype.Type, bool) {
 
 func (o *options) design(t *format.Table) design {
 	return design{OrderBy: o.orderBy.One(t), PartitionBy: o.partitionBy.One(t), Engine: o.engine.One(t)}
-}
-
-// allowsFolding reports whether the engine may be a ReplacingMergeTree.
-func (d design) allowsFolding() bool {
-	return d.Engine == "" || engineShape.FindStringSubmatch(d.Engine)[2] != ""
-}
-
-// expressions lists what OrderBy has, with or without brackets around it all.
-func (d design) expressions() []string {
-	list := chtype.Split(d.OrderBy)
-	if len(list) != 1 {
-		return list
-	}
-	if inner, bracketed := strings.CutPrefix(strings.TrimPrefix(list[0], "tuple"), "("); bracketed && strings.HasSuffix(inner, ")") {
-		if items := chtype.Split(inner); len(items) != 1 {
-			return items
-		}
-	}
-	return list
 }

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -134,24 +135,20 @@ func (w *writer) loadsBeside(t *table) bool {
 	return how == byTombstone && t.Found.HasRows
 }
 
-func (w *writer) versioned(t *table) bool {
-	return t.keyed() && w.options.design(t.Stream).allowsFolding()
-}
-
 // suits reports whether the live table is stored as a new one would be.
 func (w *writer) suits(t *table) bool {
 	d := w.options.design(t.Stream)
-	return t.live.isVersioned() == w.versioned(t) && sameSet(t.live.mark.Key, t.Key) && (d == design{} || d == t.live.mark.design)
+	return t.live.isVersioned() == t.versioned() && sameSet(t.live.mark.Key, t.Key) && (d == design{} || d == t.live.mark.design)
 }
 
 func (w *writer) newTable(t *table, name string, columns []column) *stored {
-	return w.blueprint(name, columns, mark{Key: t.Key, Copy: t.copyID(), design: w.options.design(t.Stream)}, w.versioned(t))
+	return w.blueprint(name, columns, mark{Key: t.Key, Copy: t.copyID(), design: t.design}, t.versioned())
 }
 
 // createFirst makes a table that is missing. One that cannot fold a second try's rows gets its name only once it is whole.
 func (w *writer) createFirst(ctx context.Context, t *table) error {
 	switch {
-	case w.versioned(t):
+	case t.versioned():
 		t.live = w.newTable(t, dataPrefix+t.Name, w.newColumns(t))
 	case t.Copying:
 		return w.createReplacement(ctx, t)
@@ -179,17 +176,32 @@ func (w *writer) createFirst(ctx context.Context, t *table) error {
 func (w *writer) createReplacement(ctx context.Context, t *table) error {
 	columns := w.newColumns(t)
 	if t.live != nil && t.Mode != adaptors.Replace {
-		// Nobody asked for a column to go.
-		for _, c := range t.live.visible() {
-			if t.Stream.Index(c.name) < 0 && c.origin != nil {
-				c.defaultKind = ""
-				columns = append(columns, retired(c))
-			}
-		}
+		columns = w.inherit(t, columns)
 	}
 	t.dest = w.newTable(t, t.loadName(), columns)
 	t.provisional = append(t.provisional, t.dest.name)
 	return w.create(ctx, t.dest)
+}
+
+// inherit keeps what nobody asked to go: the live table's other columns, and the types that were chosen for it.
+func (w *writer) inherit(t *table, columns []column) []column {
+	renames := t.renames()
+	for _, c := range t.live.visible() {
+		switch i := t.Stream.Index(cmp.Or(renames[c.name], c.name)); {
+		case c.origin == nil && t.Stream.Index(c.name) < 0:
+			columns = append(columns, c)
+		case c.origin == nil:
+		case i < 0 && t.Stream.Index(c.name) < 0:
+			c.defaultKind = ""
+			columns = append(columns, retired(c))
+		case i >= 0 && !c.origin.Dropped && c.origin.Type.Equal(columns[i].origin.Type) && c.typ.Name != "Variant":
+			if _, given := w.options.typeOf(t.Stream, columns[i].name); !given {
+				c.typ.Nullable = c.typ.Name != "Array" && (columns[i].typ.Nullable || columns[i].typ.Name == "Array" && columns[i].origin.Nullable)
+				columns[i].typ = c.typ
+			}
+		}
+	}
+	return columns
 }
 
 // createTwin starts a table that is stored just as the live one is.

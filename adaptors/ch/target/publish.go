@@ -139,7 +139,12 @@ func (w *writer) exchange(ctx context.Context, t *table) error {
 // moveParts keeps the live table itself, with its grants, views and settings. Doing it twice changes nothing.
 func (w *writer) moveParts(ctx context.Context, t *table) error {
 	partitions := func(s *stored) (ids []string, err error) {
-		rows, err := w.rows(ctx, "SELECT DISTINCT toString(_partition_id) FROM "+w.pool.Table(s.name))
+		query := "SELECT DISTINCT toString(_partition_id) FROM " + w.pool.Table(s.name)
+		if s.column("_partition_id") != nil {
+			// That hides the virtual column, which needs no grant.
+			query = "SELECT DISTINCT partition_id FROM system.parts WHERE active AND database = " + session.Text(w.pool.Database) + " AND table = " + session.Text(s.name)
+		}
+		rows, err := w.rows(ctx, query)
 		for _, row := range rows {
 			ids = append(ids, "PARTITION ID "+session.Text(row[0]))
 		}

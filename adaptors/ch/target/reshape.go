@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -89,6 +90,9 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 		if r.was == nil {
 			r.column, err = w.added(ctx, t, s, f, wanted)
 		} else {
+			if t.keyed() && slices.Contains(t.Key, f.Name) && s.rows != "0" && !t.Replacing && r.was.origin != nil && r.was.origin.Masked != f.Masked {
+				return nil, fmt.Errorf("its key column %q is not masked as the stream's is, so every row would show twice: use the same mask and secret, or %s", f.Name, w.copyAgain(t))
+			}
 			kept[r.was], r.defaultKind, r.defaultValue = true, r.was.defaultKind, r.was.defaultValue
 			if r.typ, err = w.retyped(t, s, r.was, wanted); slices.Contains(s.mark.Key, r.was.name) {
 				key = append(key, f.Name)
@@ -104,11 +108,14 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 		revisions = append(revisions, r)
 	}
 	if s.isVersioned() && t.keyed() && (len(key) != len(s.mark.Key) || !sameSet(key, t.Key)) {
-		return nil, fmt.Errorf("its rows go by the key %s and the stream's by %s: copy it again with --mode %s:replace", tuple(s.mark.Key), tuple(t.Key), names.Scope(t.Stream.Name))
+		return nil, fmt.Errorf("its rows go by the key %s and the stream's by %s: %s", tuple(s.mark.Key), tuple(t.Key), w.copyAgain(t))
 	}
 	for i := range s.columns {
 		if c := &s.columns[i]; !kept[c] && c.origin != nil {
 			r := revision{was: c, column: retired(*c)}
+			if t.Previous == nil && t.keyed() && !c.origin.Dropped && s.rows != "0" {
+				w.config.Warn("the stream has no column %q, so the rows that it writes to table %s get NULL there", c.name, t)
+			}
 			if t.Stream.Index(c.name) >= 0 {
 				r.name = freeName(t, s, c.name+"_dropped")
 			}
@@ -116,6 +123,15 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 		}
 	}
 	return revisions, nil
+}
+
+// copyAgain tells the user how to have a table made anew.
+func (w *writer) copyAgain(t *table) string {
+	replace := "copy it again with --mode " + names.Scope(t.Stream.Name) + ":replace"
+	if h := w.config.Header; h.Follows && !t.freshCopy() {
+		return fmt.Sprintf("run tr-state resync %s %s, then %s", cmp.Or(h.Sidecar, "FILE"), names.Scope(t.Stream.Name), replace)
+	}
+	return replace
 }
 
 func freeName(t *table, s *stored, base string) string {
@@ -142,7 +158,7 @@ func (w *writer) retyped(t *table, s *stored, was *column, wanted column) (chtyp
 	case holds(typ, was.typ):
 		typ.Nullable = typ.Nullable || was.typ.Nullable
 	case s.rows != "0":
-		return typ, fmt.Errorf("column %q is %s, and its values cannot all become %s: copy it again with --mode %s:replace", was.name, was.typ, typ, names.Scope(t.Stream.Name))
+		return typ, fmt.Errorf("column %q is %s, and its values cannot all become %s: %s", was.name, was.typ, typ, w.copyAgain(t))
 	}
 	return typ, nil
 }
@@ -210,7 +226,7 @@ func (w *writer) revise(ctx context.Context, t *table, s *stored, revisions []re
 		return nil
 	}
 	if rebuilds && s.mark != nil {
-		return w.rebuild(ctx, t, s, revisions)
+		return w.rebuild(ctx, t, s, revisions, renames)
 	}
 	if err := w.renameColumns(ctx, t, s, renames); err != nil {
 		return err
@@ -245,14 +261,11 @@ func (w *writer) renameColumns(ctx context.Context, t *table, s *stored, renames
 }
 
 // rebuild copies a table of ours into its new shape, and swaps that in.
-func (w *writer) rebuild(ctx context.Context, t *table, s *stored, revisions []revision) error {
+func (w *writer) rebuild(ctx context.Context, t *table, s *stored, revisions []revision, renames map[string]string) error {
 	var columns []column
 	var into, values []string
 	m := *s.mark
-	m.Key = slices.Clone(m.Key)
-	if d := w.options.design(t.Stream); d != (design{}) {
-		m.design = d
-	}
+	m.Key, m.design = slices.Clone(m.Key), m.renamed(renames)
 	for i := range s.columns {
 		c := &s.columns[i]
 		next, value := *c, session.Name(c.name)

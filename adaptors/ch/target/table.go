@@ -34,6 +34,8 @@ type table struct {
 	dest     *stored
 	matching matching
 	writes   *writes
+	// design is for any table that is made for it.
+	design design
 
 	// collides says that a copied row may have the key of one that dest holds.
 	collides bool
@@ -62,6 +64,9 @@ func (t *table) copyID() string {
 	}
 	return t.Stream.Copy.ID
 }
+
+// versioned reports whether a table that is made for it belongs behind a view.
+func (t *table) versioned() bool { return t.keyed() && t.design.allowsFolding() }
 
 func (t *table) loadName() string { return workName(t.Name, "load_"+t.copyID()) }
 
