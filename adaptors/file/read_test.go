@@ -129,3 +129,12 @@ func TestAReplayAcknowledgesNothing(t *testing.T) {
 	sh.Run("tr-write file s.tr < saved")
 	testbed.Equal(t, sh.OK("tr-write file u.jsonl --acks < s.tr | jq -c 'select(.run != \"\")'"), "")
 }
+
+func TestATableThatAFileOfRejectsDescribesLaterCanBeChosen(t *testing.T) {
+	sh := newShell(t)
+	sh.Write("rejects", lines(header, schema("", "u"), schema("", "t"), inserted(1), complete))
+	testbed.Equal(t, sh.OK("tr-read file rejects -t t --text | jq -c 'select(.op) | .row.id'"), "1")
+	sh.OK("tr-read file rejects -t t | tr-write file t.jsonl")
+	sh.Ends("tr-read file rejects -t v | tr-write null", 2, `no table matches "v"`)
+	sh.Ends("tr-read file rejects --exclude v | tr-write null", 2, `no table matches "v"`)
+}

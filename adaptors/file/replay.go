@@ -22,6 +22,8 @@ type replayer struct {
 	// known has every table so far, and views what is kept of the wanted ones.
 	known []*format.Table
 	views map[string]*view
+	// unmatched is what is wrong with the selection, while a later table may still put it right.
+	unmatched error
 }
 
 type view struct {
@@ -81,6 +83,9 @@ func (r *replayer) pass(frame format.Frame) error {
 			return nil
 		}
 	case *format.End:
+		if r.unmatched != nil {
+			return r.unmatched
+		}
 		if !f.Complete && !r.header.Follows {
 			return fault.NeedsPerson("the stream is not whole: its reader was stopped before the end of the copy")
 		}
@@ -106,9 +111,13 @@ func (r *replayer) describe(tables []*format.Table) error {
 	}
 	r.known = append(slices.DeleteFunc(r.known, func(t *format.Table) bool { return fresh[t.String()] }), tables...)
 	chosen := selection.Choose(r.known, r.header.Source.Schema, func(*format.Table) bool { return true })
-	if first {
-		if err := selection.Check(tables, chosen); err != nil {
-			return err
+	if first || r.unmatched != nil {
+		// A file of rejects describes each table only before its first row.
+		piecemeal := !r.header.Follows && !r.config.DryRun && !slices.ContainsFunc(tables, func(t *format.Table) bool { return t.Copy != nil })
+		// Only -t may wait: a misspelt --exclude or --columns would let out what it was to hold back.
+		piecemeal = piecemeal && len(selection.Exclude)+len(selection.Columns.Settings) == 0
+		if r.unmatched = selection.Check(r.known, chosen); r.unmatched != nil && !piecemeal {
+			return r.unmatched
 		}
 	}
 	var kept []*format.Table
