@@ -58,7 +58,7 @@ func TestASuggestedTypeWorksForAColumnThatAReplayAddsLater(t *testing.T) {
 	b.Ends(b.line("", stream...), 1, flag)
 	b.Ends(b.line(flag, stream...), 0, "comes later")
 	b.holds("1 new 1 infinity")
-	b.Ends(b.line("--type n=UInt8", follow(2, 3, sorted, updated(3, sortedRow))...), 1, "tr-state resync")
+	b.Ends(b.line("--type n=UInt8", follow(2, 3, sorted, updated(3, sortedRow))...), 1, "tr-state resync FILE 't'")
 }
 
 func TestAMisfitSuggestsTheUsualTypeBeforeString(t *testing.T) {

@@ -100,8 +100,10 @@ func typeFlag(t *table, column string, typ chtype.Type) string {
 	if !bareName.MatchString(scope) {
 		scope = `"` + scope + `"`
 	}
-	return "--type '" + strings.ReplaceAll(scope+":"+column+"="+typ.String(), "'", `'\''`) + "'"
+	return "--type " + shellWord(scope+":"+column+"="+typ.String())
 }
+
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func remedy(t *table, s *stored, column string, typ chtype.Type) string {
 	if s.mark == nil {

@@ -129,7 +129,7 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 func (w *writer) copyAgain(t *table) string {
 	replace := "copy it again with --mode " + names.Scope(t.Stream.Name) + ":replace"
 	if h := w.config.Header; h.Follows && !t.freshCopy() {
-		return fmt.Sprintf("run tr-state resync %s %s, then %s", cmp.Or(h.Sidecar, "FILE"), names.Scope(t.Stream.Name), replace)
+		return fmt.Sprintf("run tr-state resync %s %s, then %s", cmp.Or(h.Sidecar, "FILE"), shellWord(t.Stream.String()), replace)
 	}
 	return replace
 }
