@@ -218,3 +218,20 @@ func (b *ArrayBuilder) Finish(dst []byte, lower []int32) ([]byte, error) {
 	}
 	return append(AppendArrayHeader(dst, b.dimensions[:b.rank]...), b.Elements...), nil
 }
+
+// MapArray appends an array of the same shape, with what each appends in the place of each element that is not NULL.
+func MapArray(dst []byte, elem Type, value []byte, each func(dst []byte, elem Type, value []byte) ([]byte, error)) ([]byte, error) {
+	array, err := OpenArray(value, elem.Kind)
+	if err != nil {
+		return nil, err
+	}
+	dst = append(dst, array.Header()...)
+	for element, present := range array.Elements() {
+		if !present {
+			dst = AppendNullElement(dst)
+		} else if dst, err = AppendElement(dst, func(dst []byte) ([]byte, error) { return each(dst, elem, element) }); err != nil {
+			return nil, err
+		}
+	}
+	return dst, nil
+}
