@@ -29,6 +29,7 @@ func (w *writer) Apply(ctx context.Context, changes []adaptors.Changes, whole bo
 	deltas := make([]*delta, len(changes))
 	for i, c := range changes {
 		t := w.tables[c.Table.String()]
+		t.direct = false // the rest of its copy may meet these rows
 		if err := w.ensureKey(ctx, t); err != nil {
 			return err
 		}
@@ -123,6 +124,7 @@ func (w *writer) writeGuarded(ctx context.Context, g *guarded, deltas []*delta, 
 	if err := g.before(ctx); err != nil {
 		return err
 	}
+	w.dropIndexes(deltas)
 	together := &statement{}
 	for _, d := range deltas {
 		if err := w.writeDelta(ctx, d, together, g.joins(d)); err != nil {
@@ -132,6 +134,7 @@ func (w *writer) writeGuarded(ctx context.Context, g *guarded, deltas []*delta, 
 	if err := w.send(ctx, together); err != nil {
 		return err
 	}
+	w.buildIndexes(deltas)
 	if err := w.main.flush(ctx); err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/trpipe/trpipe/format"
+
+	"github.com/trpipe/trpipe/internal/testbed"
 )
 
 var docs = shape("docs", "*id int32", "n int32", "body text")
@@ -162,6 +164,31 @@ func TestForeignKeyWaitsForACopy(t *testing.T) {
 	s.expect(cycleRows+cycleKeys, "1|10 3|30 10|1 30|3 "+cycleKept)
 }
 
+func TestForeignKeyWhenACopyStartsAndEndsWithinChanges(t *testing.T) {
+	s := newScene(t, cycle)
+	startCycle(s)
+	again := copying(teams, "c2")
+	s.cut(tail(1).schema(teams, people).insert("people", `'id':30,'team':3`).schema(again).copy("teams", `'id':1,'boss':10`).checkpoint())
+	again.Copy.Resumed = true
+	st := tail(2).schema(again, people).checkpoint().delete("people", `'id':20`).insert("people", `'id':40,'team':3`)
+	s.write(st.copy("teams", `'id':3,'boss':30`).consistent("teams"))
+	s.expect(cycleRows+cycleKeys, "1|10 3|30 10|1 30|3 40|3 "+cycleKept)
+}
+
+func TestForeignKeyOfAPartitionedTableWaitsForACopy(t *testing.T) {
+	onBoth(t, `CREATE TABLE items (id int PRIMARY KEY, v text); CREATE TABLE uses (id int PRIMARY KEY, item int REFERENCES items) PARTITION BY RANGE (id);
+		CREATE TABLE all_uses PARTITION OF uses DEFAULT; COMMENT ON CONSTRAINT uses_item_fkey ON uses IS 'mine'`, func(s *scene) {
+		before := s.db.SQL(shopDefinitions)
+		uses, again := shape("uses", "*id int32", "item int32"), copying(items, "c2")
+		s.write(tail(0).schema(copying(items, "c1"), copying(uses, "c1")).consistent("items", "uses"))
+		s.cut(tail(1).schema(again, uses).checkpoint().insert("uses", `'id':1,'item':7`).copy("items", `'id':6`).checkpoint())
+		again.Copy.Resumed = true
+		s.write(tail(3).schema(again, uses).copy("items", `'id':7`).consistent("items"))
+		s.expect(`TABLE uses`, "1|7")
+		testbed.Equal(s.t, s.db.SQL(shopDefinitions), before)
+	})
+}
+
 func TestSoftDelete(t *testing.T) {
 	s := newScene(t, "")
 	const rows = `SELECT id, v, _deleted_at IS NOT NULL FROM items ORDER BY 1`
@@ -214,4 +241,21 @@ func TestRandomChanges(t *testing.T) {
 		}
 	}
 	s.expect(`SELECT * FROM docs ORDER BY 1`, strings.Join(want, " "))
+}
+
+func TestReaderThatLocksInAnotherOrderIsNoDeadlock(t *testing.T) {
+	s := newScene(t, `CREATE TABLE items (id int PRIMARY KEY, v text); CREATE TABLE uses (item int REFERENCES items)`)
+	uses := shape("uses", "item int32")
+	for _, order := range [][2]string{{"items", "uses"}, {"uses", "items"}} {
+		reader := s.Start(fmt.Sprintf(`psql -Xq -v ON_ERROR_STOP=1 "$TR_TARGET" -c 'BEGIN; TABLE %s' -c '\! touch began; until [ -e go ]; do sleep 0.02; done' \
+			-c 'TABLE %s; COMMIT'`, order[0], order[1]))
+		s.OK("until [ -e began ]; do sleep 0.02; done")
+		st := once("pg").schema(copying(items, "c1"), copying(uses, "c1")).copy("items", `'id':1`).copy("uses", `'item':1`)
+		writer := s.Start(s.command(st.end(), []string{"--mode replace"}))
+		s.db.Await(`SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`, "t")
+		s.OK("touch go")
+		reader.Ends(0)
+		writer.Ends(0)
+		s.OK("rm began go")
+	}
 }

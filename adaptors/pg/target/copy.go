@@ -30,13 +30,13 @@ type copied struct {
 func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch) error {
 	t := w.tables[plan.String()]
 	c := copied{t, b, w.lastOfEachKey(t, b)}
-	if t.inherited || w.config.Careful {
+	if t.copied += b.Rows; t.inherited || w.config.Careful {
 		if err := w.ensureKey(ctx, t); err != nil {
 			return err
 		}
 	}
 	// A lane sees neither a temporary table nor what the main transaction has done.
-	if w.config.Careful || t.temporary || w.main.open {
+	if !t.direct && (w.config.Careful || t.temporary || w.main.open) {
 		if err := w.drain(ctx); err != nil {
 			return err
 		}
@@ -58,7 +58,12 @@ func (w *writer) Copy(ctx context.Context, plan *adaptors.Table, b *format.Batch
 		return err
 	}
 	into, lane, upserts := t.into, route{t.String(), b.Part}, t.keyed && t.matches()
-	if !upserts && (!t.matches() || !w.keysRepeat(t)) {
+	if t.direct {
+		if err := w.lendMain(ctx); err != nil {
+			return err
+		}
+	}
+	if t.direct || !upserts && (!t.matches() || !w.keysRepeat(t)) {
 		defer b.Release()
 		return w.lanes.submit(lane, job{weight: int64(cap(data)), chunk: &chunk{into, buffer, keysOf(b)}})
 	}
@@ -86,7 +91,7 @@ func (t *table) matches() bool {
 func (w *writer) keysRepeat(t *table) bool {
 	return !w.fromPostgres() || len(t.Stream.Key) == 0 ||
 		slices.ContainsFunc(w.config.Header.Stages, func(s format.Stage) bool { return s.Name != "mask" }) ||
-		slices.ContainsFunc(t.into.key, func(i int) bool { return t.Stream.Fields[i].Masked != "" })
+		slices.ContainsFunc(t.Stream.Fields, func(f format.Field) bool { return f.Masked != "" && slices.Contains(t.Key, f.Name) })
 }
 
 func (w *writer) lastOfEachKey(t *table, b *format.Batch) []int {

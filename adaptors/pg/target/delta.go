@@ -29,6 +29,8 @@ type delta struct {
 	rows []int
 	// load is the table to merge, if there is no net.
 	load *layout
+	// rebuilds are the indexes that are dropped for the merge, and built after it.
+	rebuilds []rebuild
 
 	// clears says that every row goes first, and blind that new rows are inserted without looking for their keys.
 	clears, blind bool

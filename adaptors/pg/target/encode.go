@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/pg/codec"
 	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/convert"
 )
 
 var be = binary.BigEndian
@@ -27,7 +30,7 @@ type encoder struct {
 
 	// sent is the type that the values have once converted.
 	sent    format.Type
-	convert conversion
+	convert convert.Func
 	fits    func([]byte) bool
 	// binary says that they can go in the binary form. Otherwise the server parses their text.
 	binary  bool
@@ -47,7 +50,10 @@ func newEncoder(f *format.Field, c *column) (*encoder, error) {
 	if e.convert, possible = converter(f.Type, e.sent); !possible {
 		return nil, fmt.Errorf("the target's column is %s, which cannot hold %s values exactly: change its type, or convert them with tr-map", c.typ.declared, f.Type)
 	}
-	e.fits = fitter(c.typ)
+	// What was in such a column fits one.
+	if e.fits = fitter(c.typ); f.Native == "jsonb" && f.Masked == "" && c.typ.codec.OID == pgtype.JSONBOID {
+		e.fits = nil
+	}
 	return e, nil
 }
 

@@ -12,13 +12,25 @@ import (
 )
 
 // fitter returns a test of whether a type stores a value as it is, or nil if it stores all that it accepts.
-// PostgreSQL rounds numbers and times, and cuts blanks and names short, without a word.
+// PostgreSQL rounds numbers and times, cuts blanks and names short, and drops repeated JSON keys, without a word.
 func fitter(typ *sqlType) func(value []byte) bool {
 	if typ.bare == `"char"` {
 		// A byte past ASCII is spelt as a backslash and three digits.
 		return func(value []byte) bool { return len(value) <= 1 || len(value) == 4 && value[0] == '\\' }
 	}
+	if typ.bare == "time with time zone" && typ.typmod >= 0 {
+		return fitsFraction(int(typ.typmod))
+	}
 	return fitterOf(typ.codec, typ.stream, typ.typmod)
+}
+
+// fitsFraction tests the digits of the seconds of a time that travels as text.
+func fitsFraction(digits int) func([]byte) bool {
+	return func(value []byte) bool {
+		_, rest, _ := bytes.Cut(value, []byte("."))
+		fraction := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789"))]
+		return len(bytes.TrimRight(fraction, "0")) <= digits
+	}
 }
 
 func fitterOf(c *codec.Type, t format.Type, typmod int32) func(value []byte) bool {
@@ -27,6 +39,8 @@ func fitterOf(c *codec.Type, t format.Type, typmod int32) func(value []byte) boo
 		return everyElement(t.Elem.Kind, fitterOf(c.Elem, *t.Elem, typmod))
 	case c.OID == pgtype.NameOID:
 		return func(value []byte) bool { return len(value) <= longestName }
+	case c.OID == pgtype.JSONBOID:
+		return new(jsonKeys).distinct
 	case typmod < 0:
 		return nil
 	case t.Kind == format.Text && t.Size > 0:

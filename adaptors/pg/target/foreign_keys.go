@@ -13,9 +13,6 @@ import (
 	"github.com/trpipe/trpipe/format"
 )
 
-// noteUnchecked is followed by a foreign key that is NOT VALID only until a copy is published.
-const noteUnchecked = "unchecked:"
-
 // foreignKey is one with at least one end at a table of the stream.
 type foreignKey struct {
 	// child and parent are nil for a table that is not the stream's.
@@ -26,6 +23,8 @@ type foreignKey struct {
 	// acts says that it does more than check when a parent's row goes: it cascades, sets or restricts.
 	acts                         bool
 	validated, deferrable, owned bool
+	// strict says that it cannot be NOT VALID, as on a partitioned table before version 18.
+	strict bool
 }
 
 func (w *writer) readForeignKeys(ctx context.Context) (all []*foreignKey, err error) {
@@ -33,10 +32,11 @@ func (w *writer) readForeignKeys(ctx context.Context) (all []*foreignKey, err er
 	var child, parent uint32
 	var schema, table, name string
 	err = w.main.each(ctx, `SELECT k.conrelid, k.confrelid, n.nspname, c.relname, k.conname, k.confdeltype <> 'a' OR k.confupdtype <> 'a',
-			k.convalidated, k.condeferrable, pg_has_role(c.relowner, 'USAGE') AND has_table_privilege(k.confrelid, 'REFERENCES')
+			k.convalidated, k.condeferrable, pg_has_role(c.relowner, 'USAGE') AND has_table_privilege(k.confrelid, 'REFERENCES'),
+			c.relkind = 'p' AND current_setting('server_version_num')::int < 180000
 		FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
 		WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY k.oid`,
-		nil, []any{&child, &parent, &schema, &table, &name, &k.acts, &k.validated, &k.deferrable, &k.owned}, func() {
+		nil, []any{&child, &parent, &schema, &table, &name, &k.acts, &k.validated, &k.deferrable, &k.owned, &k.strict}, func() {
 			if k.child, k.parent = w.guards.byOID[child], w.guards.byOID[parent]; k.child != nil || k.parent != nil {
 				k.table, k.name, k.schema, k.label = session.Ident(schema, table), session.Ident(name), session.Ident(schema), format.QualifiedName(schema, table)
 				all = append(all, new(k))
@@ -47,53 +47,6 @@ func (w *writer) readForeignKeys(ctx context.Context) (all []*foreignKey, err er
 
 // linked reports whether both ends are the stream's, so that the stream keeps it true.
 func (k *foreignKey) linked() bool { return k.child != nil && k.parent != nil }
-
-func (k *foreignKey) note() string { return noteUnchecked + k.table + "." + k.name }
-
-// deferToCopy reports whether the key cannot hold until a copy is published, and if so takes a note to check it then.
-func (k *foreignKey) deferToCopy() bool {
-	if !k.linked() || k.child.loadName == "" && k.parent.loadName == "" {
-		return false
-	}
-	if k.validated {
-		k.child.Notes[k.note()], k.parent.Notes[k.note()] = "true", "true"
-	}
-	return true
-}
-
-func (w *writer) addForeignKey(k *foreignKey, validate bool) {
-	sql := "ALTER TABLE " + k.table + " ADD CONSTRAINT " + k.name + " " + strings.TrimSuffix(k.definition, " NOT VALID")
-	if !validate {
-		sql += " NOT VALID"
-	}
-	if w.main.queue(k.label, sql); k.comment != "" {
-		w.main.queue(k.label, "COMMENT ON CONSTRAINT "+k.name+" ON "+k.table+" IS "+session.Literal(k.comment))
-	}
-}
-
-func (w *writer) restoreForeignKey(k *foreignKey) {
-	w.addForeignKey(k, k.validated && !k.deferToCopy())
-}
-
-func (w *writer) validate(k *foreignKey) {
-	w.main.queue(k.label, "ALTER TABLE "+k.table+" VALIDATE CONSTRAINT "+k.name)
-}
-
-// validateNoted checks the foreign keys that were waiting for copies.
-func (w *writer) validateNoted(ctx context.Context) error {
-	if err := w.refreshGuards(ctx); err != nil {
-		return err
-	}
-	for _, k := range w.guards.foreignKeys {
-		if k.linked() && k.child.Notes[k.note()]+k.parent.Notes[k.note()] != "" && !k.deferToCopy() {
-			w.main.queue("", checkNow)
-			w.validate(k)
-			delete(k.child.Notes, k.note())
-			delete(k.parent.Notes, k.note())
-		}
-	}
-	return nil
-}
 
 var errCascaded = errors.New("a foreign key's action would change rows that the source has not changed")
 
@@ -169,7 +122,7 @@ func (g *guarded) before(ctx context.Context) error {
 		fooled := k.acts && parent != nil && (parent.effort == rewriting || parent.clears && (len(parent.rows) > 0 || parent.load != nil))
 		switch {
 		case k.owned && (fooled || g.loose && k.linked()):
-			g.drop(k)
+			g.dropped = append(g.dropped, k)
 		case fooled:
 			return fmt.Errorf("table %s: its rows must be deleted and inserted again, which foreign key %s of %s would act on: write as the owner of both",
 				k.parent, k.name, k.label)
@@ -180,14 +133,33 @@ func (g *guarded) before(ctx context.Context) error {
 			}
 		}
 	}
+	if err := g.w.lockOut(ctx, g.altered()); err != nil {
+		return err
+	}
+	for _, k := range g.dropped {
+		g.drop(k)
+	}
 	if g.deferrable() {
 		g.w.main.queue("", "SET CONSTRAINTS ALL DEFERRED")
 	}
 	return g.countDisplaced(ctx, &g.displaced)
 }
 
+// altered returns the tables that the attempt drops a key or an index of.
+func (g *guarded) altered() (quoted []string) {
+	for _, k := range g.dropped {
+		// The parent is the stream's, as the key is either linked or acts on a write to it.
+		quoted = append(quoted, k.table, k.parent.target.sql)
+	}
+	for _, d := range g.written {
+		if len(d.rebuilds) > 0 {
+			quoted = append(quoted, d.into.sql)
+		}
+	}
+	return quoted
+}
+
 func (g *guarded) drop(k *foreignKey) {
-	g.dropped = append(g.dropped, k)
 	g.w.main.ask(k.label, fmt.Sprintf(`SELECT pg_get_constraintdef(oid), obj_description(oid, 'pg_constraint') FROM pg_constraint
 		WHERE conrelid = %s::regclass AND conname = (parse_ident(%s))[1]`, session.Literal(k.table), session.Literal(k.name)), func(r *pgconn.Result) {
 		for _, row := range r.Rows {
@@ -254,6 +226,7 @@ func (g *guarded) after(ctx context.Context, whole bool) error {
 func (g *guarded) keep() {
 	if all := &g.w.guards; len(g.dropped) > 0 {
 		all.dropped = append(all.dropped, g.dropped...)
+		all.noteWaits()
 		all.expire()
 	}
 }

@@ -46,6 +46,12 @@ func (g *guards) index(tables map[string]*table) {
 			}
 		}
 	}
+	// A table may have been planned anew, and begun a copy, since its key was dropped.
+	for _, k := range slices.Concat(g.dropped, g.unchecked) {
+		if k.linked() {
+			k.child, k.parent = tables[k.child.String()], tables[k.parent.String()]
+		}
+	}
 }
 
 func (w *writer) readTriggers(ctx context.Context) (all []trigger, err error) {
@@ -168,7 +174,10 @@ func (w *writer) beginAltering() {
 	w.main.queue("", checkNow)
 	// Their definitions name columns, which may be about to change.
 	for _, k := range g.dropped {
-		if w.addForeignKey(k, false); k.validated {
+		if k.strict {
+			w.restoreForeignKey(k)
+		} else {
+			w.addForeignKey(k, false)
 			g.unchecked = append(g.unchecked, k)
 		}
 	}
@@ -189,9 +198,7 @@ func (w *writer) restoreGuards() {
 		w.restoreForeignKey(k)
 	}
 	for _, k := range g.unchecked {
-		if !k.deferToCopy() {
-			w.validate(k)
-		}
+		w.validateOrNote(k)
 	}
 	for _, t := range g.disabled {
 		w.main.queue("", "ALTER TABLE ONLY "+t.table+" "+enableClauses[t.firing]+" TRIGGER "+t.name)

@@ -16,6 +16,9 @@ import (
 const longestName = 63
 
 func (w *writer) Inspect(ctx context.Context, plans []*adaptors.Table) error {
+	if err := w.drain(ctx); err != nil {
+		return err
+	}
 	for _, plan := range plans {
 		if err := w.checkNames(plan); err != nil {
 			return err

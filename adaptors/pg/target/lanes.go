@@ -18,6 +18,8 @@ type lanes struct {
 	dial   func(context.Context) (*link, error)
 	queues []chan job
 	room   *semaphore.Weighted
+	// lent is a connection that the only lane uses in place of its own. Its owner must wait for the lanes before using it.
+	lent *link
 
 	// busy says that jobs have come since the last wait.
 	busy             bool
@@ -69,7 +71,7 @@ func (l *lanes) submit(r route, j job) error {
 		return context.Cause(l.ctx)
 	}
 	lane, met := l.routes[r]
-	if !met {
+	if !met && l.lent == nil {
 		lane = len(l.routes) % len(l.queues)
 		l.routes[r] = lane
 	}
@@ -116,9 +118,12 @@ func (l *lanes) after(table string, j job) error {
 }
 
 func (l *lanes) work(queue <-chan job) {
-	conn, err := l.dial(l.ctx)
-	if conn != nil {
-		defer conn.Hangup()
+	var err error
+	conn := l.lent
+	if conn == nil {
+		if conn, err = l.dial(l.ctx); conn != nil {
+			defer conn.Hangup()
+		}
 	}
 	for j := range queue {
 		for next := &j; next != nil; {
@@ -168,4 +173,5 @@ func (l *lanes) release() {
 	}
 	l.workers.Wait()
 	clear(l.routes)
+	l.lent = nil
 }

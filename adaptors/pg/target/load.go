@@ -48,6 +48,9 @@ func (w *writer) placeCopies(ctx context.Context, tables []*table) ([]*relation,
 	if err := w.sweep(ctx, tables); err != nil {
 		return nil, err
 	}
+	if err := w.placeDirectly(ctx, tables); err != nil {
+		return nil, err
+	}
 	return w.describeLoads(ctx, tables)
 }
 
@@ -161,6 +164,15 @@ func (w *writer) createLoad(ctx context.Context, t *table) error {
 // retyped returns the columns whose new types wait for the copy.
 func (t *table) retyped() []string {
 	return slices.DeleteFunc(t.Stream.Names(), func(name string) bool { return t.Notes[noteRetype+name] == "" })
+}
+
+// forgetRetyped drops the notes of types that columns have been given. The commit that gave them still stored the notes.
+func (t *table) forgetRetyped() {
+	for _, name := range t.retyped() {
+		if c := t.target.column(name); c != nil && c.typ.declared == t.Notes[noteRetype+name] {
+			delete(t.Notes, noteRetype+name)
+		}
+	}
 }
 
 // keyBuild adds the key to a load table.

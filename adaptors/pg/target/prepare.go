@@ -21,6 +21,9 @@ func (w *writer) Prepare(ctx context.Context, plans []*adaptors.Table) error {
 	if err != nil {
 		return err
 	}
+	for _, t := range tables {
+		t.forgetRetyped()
+	}
 	if err := w.ensureDependencies(ctx, tables); err != nil {
 		return err
 	}
@@ -52,6 +55,7 @@ func (w *writer) Prepare(ctx context.Context, plans []*adaptors.Table) error {
 	if err := w.bind(ctx, tables); err != nil {
 		return err
 	}
+	w.guards.noteWaits()
 	for _, t := range tables {
 		if !t.Copying {
 			w.countSource(t)

@@ -53,7 +53,7 @@ func (w *writer) publish(ctx context.Context, plans []*adaptors.Table) (spent []
 		w.advancePastRows(t)
 		w.countSource(t)
 	}
-	return spent, w.validateNoted(ctx)
+	return spent, w.restoreNoted(ctx)
 }
 
 // findLatecomers looks for tables that another writer has created while we copied them. Those are merged into.
@@ -125,6 +125,9 @@ func (w *writer) mergeLoads(ctx context.Context, tables []*table) error {
 	if err := w.spotEmpty(ctx, deltas); err != nil {
 		return err
 	}
+	if err := w.findRebuilds(ctx, deltas); err != nil {
+		return err
+	}
 	return w.write(ctx, deltas, len(w.guards.dropped) == 0)
 }
 
@@ -169,4 +172,22 @@ func (w *writer) spotEmpty(ctx context.Context, deltas []*delta) error {
 		}
 	}
 	return w.main.flush(ctx)
+}
+
+// manyRows is the size of a copy from which statistics matter, and indexes are quicker built than kept up.
+const manyRows = 1000
+
+func (t *table) copiedMany() bool { return t.copied >= manyRows || t.Resumed }
+
+// analyze gives published tables statistics, which the first changes and queries would otherwise be planned without.
+// The rows are committed by now, so a failure is not the run's.
+func (w *writer) analyze(ctx context.Context, plans []*adaptors.Table) {
+	for _, plan := range plans {
+		if t := w.tables[plan.String()]; t.copiedMany() && t.target.owned {
+			if err := w.main.run(ctx, t.String(), "ANALYZE (SKIP_LOCKED) "+t.sql()); err != nil {
+				w.config.Warn("the copy is whole, but could not be analyzed: %v", err)
+				return
+			}
+		}
+	}
 }

@@ -32,7 +32,7 @@ func lanesKey(owner string) string { return lockKey(names.Digest(owner, "lanes")
 // claim takes the owner's lock for the run, and waits until any earlier run's connections are gone.
 func (w *writer) claim(ctx context.Context) error {
 	err := w.main.Run(ctx, fmt.Sprintf("SELECT pg_advisory_lock(%s); SELECT pg_advisory_xact_lock(%s)", lockKey(w.owner), lanesKey(w.owner)))
-	if session.State(err) == "55P03" {
+	if session.State(err) == lockNotAvailable {
 		return fault.TryAgain("another tr-write of this pipeline is connected to %s: stop it, or end its session there", w.server.Address())
 	}
 	return err

@@ -39,6 +39,9 @@ func TestNarrowerTypeNeedsANewCopy(t *testing.T) {
 	s.expect(`TABLE t`, "1|2024-01-01")
 	s.write(tail(2).schema(copying(numbers, "c3")).copy("t", `'id':1,'v':5`).consistent("t"))
 	s.expect(`TABLE t;`+columnsOf("t"), "1|5 id|integer v|integer")
+	s.db.SQL(`CREATE VIEW seen AS TABLE t`) // its columns' types are not set a second time
+	s.write(tail(3).schema(copying(numbers, "c4")).copy("t", `'id':1,'v':6`).consistent("t"))
+	s.expect(`TABLE seen`, "1|6")
 }
 
 func TestEnumGainsALabelWithinATransaction(t *testing.T) {

@@ -23,10 +23,14 @@ type table struct {
 	loadName string
 	// temporary says that the load table is one that only the main connection sees.
 	temporary bool
+	// direct says that a copy goes straight into the empty target, in the main transaction.
+	direct bool
 	// inherited says that an earlier run began the load table, so that some of its rows may come again.
 	inherited bool
 	// keyed says that the load table has its key, or that a lane has been told to build it.
 	keyed bool
+	// copied counts the rows that this run has copied.
+	copied int
 	// wary counts down the writes that do not trust the log about which rows exist, after it proved wrong.
 	wary int
 }

@@ -185,8 +185,6 @@ func hasSeconds(k format.Kind) bool {
 }
 
 func isInteger(k format.Kind) bool { return k.Signed() || k.Unsigned() }
-func isFloat(k format.Kind) bool   { return k == format.Float32 || k == format.Float64 }
-func isNumber(k format.Kind) bool  { return isInteger(k) || isFloat(k) || k == format.Decimal }
 
 // holds reports whether every value of narrow is also one of wide.
 func holds(wide, narrow format.Type) bool {

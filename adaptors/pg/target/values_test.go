@@ -34,6 +34,9 @@ func TestValuesArriveExactlyOrStop(t *testing.T) {
 		{"text", `'éé'`, "varchar(2)", "éé"}, {"text", `'ab '`, "varchar(2)", stops}, {"text", `'a\u0000'`, "text", stops},
 		{"text", `'ab'`, `"char"`, stops}, {"text", `'` + strings.Repeat("n", 64) + `'`, "name", stops},
 		{"text", `'nope'`, "mood", stops}, {"text", `'nope'`, "inet", stops}, {"text", `'[\'\\u0000\']'`, "jsonb", stops},
+		{"text", `'{\'a\':1,\'b\':{},\'\\u0061\':2}'`, "jsonb", stops}, {"json", `'[{\'a\':{\'k\':1,\'k\':2}}]'`, "jsonb", stops},
+		{"text", `'{\'a\':{\'a\':\'a:}\'}}'`, "jsonb", `{"a": {"a": "a:}"}}`},
+		{"text", `'10:00:00.25+02'`, "timetz(1)", stops}, {"text", `'10:00:00.20+02'`, "timetz(1)", "10:00:00.2+02"},
 		{"array(decimal)", `['1.25']`, "numeric(3,1)[]", stops}, {"array(uint8)", `[1,null]`, "int[]", "{1,NULL}"},
 	} {
 		table := fmt.Sprint("t", i)

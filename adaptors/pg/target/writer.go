@@ -156,7 +156,11 @@ func (w *writer) Commit(ctx context.Context, commit adaptors.Commit) error {
 	if len(commit.Publish) > 0 || commit.Last {
 		w.made = nil
 	}
-	return w.dropTables(ctx, spent)
+	if err := w.dropTables(ctx, spent); err != nil {
+		return err
+	}
+	w.analyze(ctx, commit.Publish)
+	return nil
 }
 
 // finish puts back what was moved out of the way, and commits.

@@ -1,0 +1,61 @@
+package target
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+)
+
+// jsonKeys finds the keys that an object has twice, of which jsonb would keep only the last.
+type jsonKeys struct {
+	// keys has those of the objects that are open, and starts the place of each object's first.
+	keys   [][]byte
+	starts []int
+}
+
+// distinct reports whether no object in text repeats a key. It leaves malformed text for the server to refuse.
+func (j *jsonKeys) distinct(text []byte) bool {
+	j.keys, j.starts = j.keys[:0], j.starts[:0]
+	var quoted []byte
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			start := i
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				}
+			}
+			quoted = text[start:min(i+1, len(text))]
+		case ':':
+			j.keys = append(j.keys, unescaped(quoted))
+		case '{':
+			j.starts = append(j.starts, len(j.keys))
+		case '}':
+			if len(j.starts) > 0 && !j.closeObject() {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (j *jsonKeys) closeObject() (distinct bool) {
+	start := j.starts[len(j.starts)-1]
+	own := j.keys[start:]
+	j.keys, j.starts = j.keys[:start], j.starts[:len(j.starts)-1]
+	slices.SortFunc(own, bytes.Compare)
+	return len(slices.CompactFunc(own, bytes.Equal)) == len(own)
+}
+
+// unescaped spells a quoted key in one way, however it was written.
+func unescaped(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted
+	}
+	var key string
+	if json.Unmarshal(quoted, &key) != nil {
+		return quoted
+	}
+	return []byte(`"` + key + `"`)
+}
