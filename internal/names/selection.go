@@ -103,3 +103,27 @@ func (s *Selection) Project(t *format.Table) (*format.Table, error) {
 	}
 	return projected, nil
 }
+
+// Condition joins what --where says of a table, as SQL. A line break ends any comment in it.
+func (s *Selection) Condition(t *format.Table) string {
+	var conditions []string
+	for _, condition := range s.Where.All(t) {
+		conditions = append(conditions, "("+condition+"\n)")
+	}
+	return strings.Join(conditions, " AND ")
+}
+
+// SetKey gives a table the key that --key names, if it names one.
+func SetKey(t *format.Table, key []string) error {
+	for place, name := range key {
+		if slices.Contains(key[:place], name) {
+			return fault.Usage("--key names %q twice", name)
+		}
+		i := t.Index(name)
+		if i < 0 {
+			return fault.Usage("--key: %s has no column %q%s", t, name, Nearest(name, t.Names()))
+		}
+		t.Key, t.Fields[i].Nullable = key, false
+	}
+	return nil
+}

@@ -91,7 +91,7 @@ func (t *tail) layOut(r *relation, s shape) (l layout, err error) {
 	l.wide.Definitions = slices.DeleteFunc(l.wide.Definitions, func(d format.Definition) bool {
 		return slices.ContainsFunc(d.Columns, func(name string) bool { return l.wide.Index(name) < 0 })
 	})
-	l.condition = conditionOf(&t.config.Selection, l.wide)
+	l.condition = t.config.Selection.Condition(l.wide)
 	l.wide.Origin = origin(t.source, r.from(), l.condition)
 	if l.stream, err = t.config.Selection.Project(l.wide); err != nil {
 		return l, err

@@ -1,11 +1,10 @@
 package source
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
 
+	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
@@ -13,22 +12,12 @@ import (
 )
 
 // planQueries describes each --query. Parsing one also locks the tables that it reads.
-func (r *reader) planQueries(ctx context.Context, queries names.Option) ([]*scan, error) {
-	selection, usualName := &r.config.Selection, "query"
-	if len(selection.Exclude) > 0 || len(selection.Tables) > 1 || len(selection.Tables) == 1 && len(queries.Settings) > 1 {
-		return nil, fault.Usage("with --query, -t only names the result of a single query; name several as --query NAME:SQL")
-	}
-	if len(selection.Tables) == 1 {
-		usualName = selection.Tables[0]
-	}
+func (r *reader) planQueries(ctx context.Context, queries []adaptors.Query) ([]*scan, error) {
+	selection := &r.config.Selection
 	var scans []*scan
 	var tables []*format.Table
-	for _, query := range queries.Settings {
-		name := cmp.Or(strings.Trim(query.Table, `"`), usualName)
-		if slices.ContainsFunc(tables, func(t *format.Table) bool { return t.Name == name }) {
-			return nil, fault.Usage("two queries are named %q: name each as --query NAME:SQL", name)
-		}
-		s, err := r.planQuery(ctx, name, strings.TrimRight(query.Value, "; \t\r\n"))
+	for _, query := range queries {
+		s, err := r.planQuery(ctx, query.Name, query.SQL)
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +32,7 @@ func (r *reader) planQueries(ctx context.Context, queries names.Option) ([]*scan
 		if s.stream, err = selection.Project(whole); err != nil {
 			return nil, err
 		}
-		s.types, s.condition = nil, conditionOf(selection, whole)
+		s.types, s.condition = nil, selection.Condition(whole)
 		for _, f := range s.stream.Fields {
 			s.types = append(s.types, types[whole.Index(f.Name)])
 		}

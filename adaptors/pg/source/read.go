@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/pg/session"
 	"github.com/trpipe/trpipe/format"
@@ -34,10 +32,7 @@ func Reading() *adaptors.Reading {
 				"tr-read pg -t orders --where \"created_at >= '2024-01-01'\" --columns id,amount",
 				"tr-read pg --query 'totals:SELECT status, sum(amount) FROM orders GROUP BY 1' --key status",
 			},
-			Flags: []cli.Flag{
-				&cli.StringSliceFlag{Name: "query", Usage: "read the result of `[NAME:]SQL` instead of tables; repeatable"},
-				&cli.StringSliceFlag{Name: "key", Usage: "identify rows by the columns `[TABLE:]A,B`, as for a view or a query; repeatable"},
-			},
+			Flags: adaptors.QueryFlags(),
 		},
 		Run: read,
 	}
@@ -81,7 +76,11 @@ func (r *reader) plan(ctx context.Context) (scans []*scan, err error) {
 	if r.source, err = r.snapshot.leader.Endpoint(ctx); err != nil {
 		return nil, err
 	}
-	if queries := r.config.Call.Option("query"); len(queries.Settings) > 0 {
+	queries, err := r.config.Queries()
+	if err != nil {
+		return nil, err
+	}
+	if len(queries) > 0 {
 		scans, err = r.planQueries(ctx, queries)
 	} else {
 		scans, err = r.planRelations(ctx)
@@ -93,25 +92,11 @@ func (r *reader) plan(ctx context.Context) (scans []*scan, err error) {
 	var tables []*format.Table
 	for _, s := range scans {
 		s.stream.Origin, tables = origin(r.source, s.from, s.condition), append(tables, s.stream)
-		if err := errors.Join(s.checkCondition(ctx, r.snapshot.leader), setKey(s.stream, names.List(keys.One(s.stream)))); err != nil {
+		if err := errors.Join(s.checkCondition(ctx, r.snapshot.leader), names.SetKey(s.stream, names.List(keys.One(s.stream)))); err != nil {
 			return nil, err
 		}
 	}
 	return scans, keys.Check(tables)
-}
-
-func setKey(t *format.Table, key []string) error {
-	for place, name := range key {
-		if slices.Contains(key[:place], name) {
-			return fault.Usage("--key names %q twice", name)
-		}
-		i := t.Index(name)
-		if i < 0 {
-			return fault.Usage("--key: %s has no column %q%s", t, name, names.Nearest(name, t.Names()))
-		}
-		t.Key, t.Fields[i].Nullable = key, false
-	}
-	return nil
 }
 
 func (r *reader) planRelations(ctx context.Context) ([]*scan, error) {
@@ -145,7 +130,7 @@ func (r *reader) planRelations(ctx context.Context) ([]*scan, error) {
 		if err != nil {
 			return nil, err
 		}
-		scans[i] = newScan(relation, stream, conditionOf(selection, stream))
+		scans[i] = newScan(relation, stream, selection.Condition(stream))
 	}
 	if err := r.snapshot.lock(ctx, chosen); err != nil {
 		return nil, err

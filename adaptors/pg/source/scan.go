@@ -30,15 +30,6 @@ type scan struct {
 	condition string
 }
 
-// conditionOf joins what --where says of a table. A line break ends any comment in it.
-func conditionOf(selection *names.Selection, t *format.Table) string {
-	var conditions []string
-	for _, condition := range selection.Where.All(t) {
-		conditions = append(conditions, "("+condition+"\n)")
-	}
-	return strings.Join(conditions, " AND ")
-}
-
 func newScan(r *relation, stream *format.Table, condition string) *scan {
 	s := &scan{stream: stream, relation: r, from: r.from(), condition: condition}
 	for _, f := range stream.Fields {

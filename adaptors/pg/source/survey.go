@@ -106,7 +106,7 @@ func (s *survey) fit() []*relation {
 
 func (t *tail) presentShape(r *relation, p *publication) shape {
 	selection := ""
-	if given := slices.Concat([]string{conditionOf(&t.config.Selection, r.heading)}, t.config.Selection.Columns.All(r.heading)); len(given) > 1 || given[0] != "" {
+	if given := slices.Concat([]string{t.config.Selection.Condition(r.heading)}, t.config.Selection.Columns.All(r.heading)); len(given) > 1 || given[0] != "" {
 		selection = names.Digest(given...)
 	}
 	return shapeOf(r, selection, p.members[r.oid].membership)
