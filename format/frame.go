@@ -43,6 +43,9 @@ type Header struct {
 	Writers []Binding `json:"writers,omitempty"`
 	// Follows says that changes follow the copy.
 	Follows bool `json:"follows,omitempty"`
+	// Mends says that the changes were worked out from the rows that the target holds. In a table
+	// without a key, all deletes come before any insert, and equal rows are deleted all or none.
+	Mends bool `json:"mends,omitempty"`
 	// DryRun says that no rows follow, and that later stages must change nothing.
 	DryRun bool    `json:"dry_run,omitempty"`
 	Stages []Stage `json:"stages,omitempty"`

@@ -31,6 +31,8 @@ type Program struct {
 	Flags []cli.Flag
 	// Parts are what the first argument can name. A program without any has plain arguments.
 	Parts []Part
+	// Exits explains the exit codes, where they are not the usual ones.
+	Exits string
 	// Emits says that stdout is a stream.
 	Emits bool
 	// Chains lets the word "then" join several parts.

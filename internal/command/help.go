@@ -62,8 +62,9 @@ func (p *Program) printHelp(part *Part) error {
 		flagLines = append(flagLines, spellings+"\t"+meaning)
 	}
 	return answer(fmt.Sprintf("Usage: %s %s [flags]\n\n%s\n%s\nExamples:\n%s\nFlags, which may go anywhere:\n%s\n"+
-		"Exit codes: 0 done, 1 needs a person, 2 usage, 75 try again.\n",
-		p.Name, usage, summary, list.String(), indent(strings.Join(examples, "\n")), indent(strings.Join(flagLines, "\n"))))
+		"Exit codes: %s.\n",
+		p.Name, usage, summary, list.String(), indent(strings.Join(examples, "\n")), indent(strings.Join(flagLines, "\n")),
+		cmp.Or(p.Exits, "0 done, 1 needs a person, 2 usage, 75 try again")))
 }
 
 func indent(text string) string {

@@ -81,11 +81,11 @@ func (n *numbers) convert(dst, value []byte) (_ []byte, err error) {
 	if n.to.Kind == format.Decimal {
 		return append(dst, n.digits...), nil
 	}
-	start, digits := len(dst), trimZeroes(n.digits)
+	start, digits := len(dst), TrimZeroes(n.digits)
 	if dst, err = format.ParseText(dst, n.to, digits); err != nil || !isFloat(n.to.Kind) {
 		return dst, err
 	}
-	if n.back, err = n.decimal(n.back[:0], n.to, dst[start:]); err != nil || !bytes.Equal(trimZeroes(n.back), digits) {
+	if n.back, err = n.decimal(n.back[:0], n.to, dst[start:]); err != nil || !bytes.Equal(TrimZeroes(n.back), digits) {
 		return nil, n.inexact(value)
 	}
 	return dst, nil
@@ -121,7 +121,8 @@ func (n *numbers) inexact(value []byte) error {
 	return fmt.Errorf("%s has more digits than a %s keeps", format.Excerpt(n.from, value), n.to)
 }
 
-func trimZeroes(decimal []byte) []byte {
+// TrimZeroes drops the zeroes that end a decimal's fraction.
+func TrimZeroes(decimal []byte) []byte {
 	if bytes.IndexByte(decimal, '.') < 0 {
 		return decimal
 	}

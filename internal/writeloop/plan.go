@@ -87,16 +87,9 @@ func plans(tables []*table) []*adaptors.Table {
 // name gives a table its place in the target, and picks up what is known of it.
 func (l *loop) name(source *format.Table) (t *table, err error) {
 	from, to := l.config.Header.Source, l.traits.Endpoint
-	plan := &adaptors.Table{Stream: source, Schema: source.Schema, Name: source.Name, Key: source.Key}
+	plan := &adaptors.Table{Stream: source, Key: source.Key}
 	plan.Mode = cmp.Or(adaptors.Mode(l.modes.One(source)), adaptors.Upsert)
-	switch {
-	case plan.Schema == from.Schema || plan.Schema == "":
-		plan.Schema = ""
-	case l.traits.Flat:
-		plan.Schema, plan.Name = "", source.Schema+"_"+source.Name
-	case plan.Schema == to.Schema:
-		plan.Schema = ""
-	}
+	plan.Schema, plan.Name = names.InTarget(source, from, to, l.traits.Flat)
 	if other, taken := l.taken[plan.String()]; taken && other != source.String() {
 		return nil, fmt.Errorf("tables %s and %s would both be written to %s: leave one out with --exclude, or rename it", other, source, plan)
 	}
@@ -165,7 +158,7 @@ func (l *loop) decide(t *table) error {
 	if l.keeper == nil || t.Replacing || !t.Found.HasRows || t.Mode != adaptors.Upsert {
 		return nil
 	}
-	if keyless && (fresh || !h.Follows) && (l.modes.One(t.source) == "" || !h.Follows) {
+	if keyless && (fresh || !h.Follows && !h.Mends) && (l.modes.One(t.source) == "" || !h.Follows) {
 		return fault.Usage("table %s already holds rows and has no key to match them by: say --mode %s:replace or --mode %[2]s:append", t, names.Scope(t.source.Name))
 	}
 	if fresh && h.Follows {
