@@ -114,6 +114,7 @@ func TestApplicationWithSoftDelete(t *testing.T) {
 	s := newShop(t, testbed.NewPostgres)
 	for range 3 {
 		s.work()
+		s.source.SQL(`DELETE FROM customers WHERE rank = -1; INSERT INTO customers (rank) VALUES (-1)`)
 		s.Ends("tr-tail pg --state s --once --exclude audit | tr-write pg --ddl full --soft-delete", 0)
 		testbed.Equal(t, s.db.SQL(shopRows("_deleted_at IS NULL")), s.source.SQL(shopRows("true")))
 	}

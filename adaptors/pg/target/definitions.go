@@ -51,19 +51,12 @@ func (w *writer) define(ctx context.Context, tables []*table) error {
 			}
 		}
 		for _, d := range t.Stream.Definitions {
-			if t.SoftDelete != "" && d.Kind == format.DefinesUniqueIndex {
-				d.Kind = format.DefinesIndex
-				d.Body = strings.Replace(d.Body, ") NULLS NOT DISTINCT", ")", 1)
-			}
 			switch d.Kind {
 			case format.DefinesIndex, format.DefinesUniqueIndex:
 				w.main.queue(t.String(), fmt.Sprintf("CREATE %s %s ON %s %s", d.Kind, session.Ident(taken.claim(t.schema, d.Name, "")), t.sql(), d.Body))
 			case format.DefinesConstraint:
 				name := d.Name
 				if !strings.HasPrefix(d.Body, "CHECK") { // the others come with an index of their name
-					if w.omitsForSoftDelete(t, d) {
-						continue
-					}
 					name = taken.claim(t.schema, name, "")
 				}
 				w.main.queue(t.String(), "ALTER TABLE "+t.sql()+" ADD CONSTRAINT "+session.Ident(name)+" "+d.Body)
@@ -72,14 +65,6 @@ func (w *writer) define(ctx context.Context, tables []*table) error {
 	}
 	w.defineForeignKeys(tables)
 	return w.main.flush(ctx)
-}
-
-// omitsForSoftDelete reports whether a constraint between rows is left out. The rows that are kept would break it.
-func (w *writer) omitsForSoftDelete(t *table, d format.Definition) bool {
-	if t.SoftDelete != "" {
-		w.config.Note("table %s goes without its constraint %s, which deleted rows would break", t, d.Name)
-	}
-	return t.SoftDelete != ""
 }
 
 func (w *writer) defineSequence(t *table, f *format.Field, taken takenNames) {
@@ -102,7 +87,7 @@ func (w *writer) defineForeignKeys(tables []*table) {
 	}
 	for _, t := range tables {
 		for _, d := range t.Stream.Definitions {
-			if d.Kind != format.DefinesForeignKey || d.References == nil || w.omitsForSoftDelete(t, d) {
+			if d.Kind != format.DefinesForeignKey || d.References == nil {
 				continue
 			}
 			far := bySource[format.QualifiedName(d.References.Schema, d.References.Table)]
