@@ -46,6 +46,8 @@ type Header struct {
 	// Mends says that the changes were worked out from the rows that the target holds. In a table
 	// without a key, all deletes come before any insert, and equal rows are deleted all or none.
 	Mends bool `json:"mends,omitempty"`
+	// Once says that they end, so a stream that is stopped has not brought all that was asked for.
+	Once bool `json:"once,omitempty"`
 	// DryRun says that no rows follow, and that later stages must change nothing.
 	DryRun bool    `json:"dry_run,omitempty"`
 	Stages []Stage `json:"stages,omitempty"`

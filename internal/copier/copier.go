@@ -24,6 +24,9 @@ type Table struct {
 	Split func(ctx context.Context) ([]Part, error)
 	// Reached is told, at a cut, that every row up to a key has been sent, or with done that all have.
 	Reached func(key []string, done bool)
+	// Yield is called, between parts, each time the Budget runs out in a table that
+	// cannot resume there. The pass then ends with that table.
+	Yield func(ctx context.Context) error
 }
 
 // Part is a stretch of a table.
@@ -137,6 +140,7 @@ func (c *Copy) read(ctx context.Context, worker int, rows *Rows, t task) error {
 func (c *Copy) dispatch(ctx context.Context, tables []Table, hand func(task) bool, settle func() bool) error {
 	started, lastCut := time.Now(), time.Now()
 	var reached []func()
+	yielded := false
 	cut := func() (bool, error) {
 		if !settle() {
 			return false, nil
@@ -161,15 +165,22 @@ func (c *Copy) dispatch(ctx context.Context, tables []Table, hand func(task) boo
 				return ctx.Err()
 			}
 			done := i == len(parts)-1
-			if !done && part.Last == nil {
+			resumable, spent := done || part.Last != nil, c.Budget > 0 && time.Since(started) > c.Budget
+			if resumable {
+				reached = append(reached, func() { table.Reached(part.Last, done) })
+			}
+			ends := done && yielded || resumable && spent
+			if !ends && !spent && (!resumable || c.Checkpoint == nil || time.Since(lastCut) < cutInterval) {
 				continue
 			}
-			reached = append(reached, func() { table.Reached(part.Last, done) })
-			if c.Checkpoint == nil || time.Since(lastCut) < cutInterval {
-				continue
-			}
-			if ok, err := cut(); !ok || err != nil || c.Budget > 0 && time.Since(started) > c.Budget {
+			if ok, err := cut(); !ok || err != nil || ends {
 				return err
+			}
+			if spent {
+				if err := table.Yield(ctx); err != nil {
+					return err
+				}
+				started, yielded = time.Now(), true
 			}
 		}
 	}

@@ -63,7 +63,7 @@ func Open(s *stage.Stage, options Options) (*Feed, context.Context, error) {
 	ctx, abort := context.WithCancelCause(s.Stopping)
 	f := &Feed{
 		stage: s, options: options, piped: stage.IsPipe(os.Stdout), abort: abort, state: &sidecar.State{}, wake: make(chan struct{}, 1),
-		header: format.Header{Version: format.Version, Run: names.NewID(), Follows: options.Follows, DryRun: s.DryRun},
+		header: format.Header{Version: format.Version, Run: names.NewID(), Follows: options.Follows, Once: options.Follows && !options.Endless, DryRun: s.DryRun},
 	}
 	if options.StatePath == "" {
 		return f, ctx, nil
@@ -242,11 +242,11 @@ func (f *Feed) Finish(ctx context.Context, err error) error {
 	if f.recording() && !f.started.IsZero() {
 		err = f.settle(err)
 	}
-	if err == nil && stopped && !f.options.Follows {
+	if err == nil && stopped && !f.options.Endless {
 		if f.piped {
 			return fault.Quiet(fault.CodeTryAgain) // the writer says so
 		}
-		return fault.TryAgain("stopped before the copy was complete")
+		return fault.TryAgain("stopped before everything was read")
 	}
 	return err
 }

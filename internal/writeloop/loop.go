@@ -243,11 +243,14 @@ func (l *loop) end(ctx context.Context, end *format.End) error {
 		if err := l.commitSealed(ctx); err != nil {
 			return err
 		}
-		if l.config.Header.Follows {
-			// The end frame may have made a saved stream whole.
-			return l.acknowledge()
+		if !l.config.Header.Follows {
+			return fault.TryAgain("the copy is not complete: its reader was stopped")
 		}
-		return fault.TryAgain("the copy is not complete: its reader was stopped")
+		// The end frame may have made a saved stream whole.
+		if err := l.acknowledge(); err != nil || !l.config.Header.Once {
+			return err
+		}
+		return fault.TryAgain("the target has not caught up: its reader was stopped")
 	}
 	// A stream that is complete, and no longer behind the target, has given each table's present shape.
 	for _, t := range l.unprepared {

@@ -270,3 +270,30 @@ func TestShow(t *testing.T) {
 		t.Error("the password was kept")
 	}
 }
+
+func TestKeylessTableIsCopiedAgainWhileTheRestGoesOn(t *testing.T) {
+	p := newPair(t, oneTable+`; CREATE TABLE k (n int, pad text); ALTER TABLE k REPLICA IDENTITY FULL;
+		INSERT INTO k SELECT i, repeat('x', 400) FROM generate_series(1, 250000) i`)
+	p.OK(once)
+	p.target.SQL("INSERT INTO k VALUES (-1)")
+	p.OK("tr-state resync s k")
+	job := p.Start("tr-tail pg --state s | " + slowly + " | tr-write pg")
+	p.source.Await("SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = current_user AND query LIKE 'COPY (SELECT \"n\"%'", "t")
+	p.source.SQL("DELETE FROM k WHERE n IN (1, 250000); UPDATE k SET pad = NULL WHERE n IN (2, 249999); INSERT INTO k VALUES (0), (0); INSERT INTO a VALUES (1)")
+	p.awaitEqual("a")
+	testbed.Equal(t, p.target.SQL("SELECT min(n) FROM k"), "-1")
+	p.awaitFollowing()
+	p.equal("k")
+	job.SignalStage("tr-tail", syscall.SIGTERM)
+	job.Ends(0)
+}
+
+func TestStoppedOnceIsNotDone(t *testing.T) {
+	p := newPair(t, `CREATE TABLE big (id int PRIMARY KEY, pad text); INSERT INTO big SELECT i, repeat('x', 400) FROM generate_series(1, 150000) i`)
+	job := p.Start("tr-tail pg --state s --once | " + slowly + " | tr-write pg")
+	testbed.Eventually(t, "copying", func() string { return p.shown(".tables[0].phase") })
+	job.SignalStage("tr-tail", syscall.SIGTERM)
+	job.Ends(75, "not caught up")
+	p.OK(once)
+	p.equal("big")
+}

@@ -267,5 +267,8 @@ func (t *tail) send(f *follower, b *format.Batch) error {
 		}
 		return columns
 	}
-	return t.out.Batch(b.With(f.announced, project(b.Columns), project(b.Old)))
+	if b = b.With(f.announced, project(b.Columns), project(b.Old)); f.spool != nil {
+		return f.spool.Encode(b)
+	}
+	return t.out.Batch(b)
 }

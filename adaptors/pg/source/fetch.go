@@ -143,7 +143,7 @@ func (t *tail) fetch(ctx context.Context, f *follower, out *format.Batch, row in
 		key, conditions = append(key, text), append(conditions, fmt.Sprintf("%s = $%d", current(i), n+1))
 	}
 	conn := t.control
-	if t.snapshot != nil && f.state.Phase == sidecar.Copying {
+	if t.snapshot != nil && f.state.Phase == sidecar.Copying && from.Change(row).Position.Commit < uint64(t.snapshotAt) {
 		// The rest of the copy comes from this snapshot, and later moves are no longer looked up.
 		conn = t.snapshot.leader
 	}

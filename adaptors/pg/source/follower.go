@@ -33,6 +33,8 @@ type follower struct {
 	places    []int
 	// batch has the changes not yet sent, in wide's columns.
 	batch *format.Batch
+	// spool keeps its changes while its own copy must come first.
+	spool *spool
 	// sent is the last change sent from it.
 	sent format.Position
 }
@@ -52,7 +54,7 @@ type layout struct {
 
 // active reports whether the target has rows of the table, so that its changes matter.
 func (f *follower) active() bool {
-	return f.state.Phase != sidecar.Waiting && f.state.Phase != sidecar.Skipped
+	return f.state.Phase != sidecar.Waiting && f.state.Phase != sidecar.Skipped || f.spool != nil
 }
 
 func (f *follower) needsRows() bool {
@@ -184,6 +186,7 @@ func (t *tail) copyAgain(f *follower, reason error) {
 	if reason != nil {
 		t.config.Warn("copying %s again, because %v", f.relation, reason)
 	}
+	f.dropSpool()
 	f.state, f.bounds, f.interrupted = sidecar.Table{Phase: sidecar.Waiting}, nil, false
 	t.tablesChanged = true
 }

@@ -234,7 +234,7 @@ func (r *reader) copierTable(s *scan) copier.Table {
 		Stream: s.stream,
 		Split: func(ctx context.Context) ([]copier.Part, error) {
 			if r.out.Pipeline() == "" || len(s.stream.Key) == 0 {
-				return s.splitByPage(r.snapshot), nil
+				return s.splitByPage(r.snapshot, false), nil
 			}
 			bounds, err := s.sampleBounds(ctx, r.snapshot, state.After)
 			return s.splitByKey(r.snapshot, state.After, bounds), err

@@ -92,7 +92,8 @@ func (t *tail) copyFrom(ctx context.Context, from exported, imported func()) (er
 	if t.snapshot, err = openSnapshot(ctx, t.server, from.name, t.config.Jobs); err != nil {
 		return err
 	}
-	defer func() { t.snapshot.close(); t.snapshot = nil }()
+	defer t.endRound()
+	t.snapshotAt = from.lsn
 	imported()
 	followers := t.where((*follower).needsRows)
 	relations, err := t.describeInSnapshot(ctx, followers)
@@ -114,7 +115,12 @@ func (t *tail) copyFrom(ctx context.Context, from exported, imported func()) (er
 	if err := t.beginCopies(ctx, followers, relations); err != nil {
 		return err
 	}
-	job := copier.Copy{Out: t.out, Jobs: t.config.Jobs, Snapshot: t.position, Checkpoint: func() error { return t.checkpoint(ctx) }}
+	job := copier.Copy{Out: t.out, Jobs: t.config.Jobs, Snapshot: t.position, Checkpoint: func() error {
+		if err := t.sendSpools(); err != nil {
+			return err
+		}
+		return t.checkpoint(ctx)
+	}}
 	if t.othersWait() {
 		job.Budget = roundTime
 	}
@@ -126,6 +132,14 @@ func (t *tail) copyFrom(ctx context.Context, from exported, imported func()) (er
 		return err
 	}
 	return t.finishCopies(ctx)
+}
+
+func (t *tail) endRound() {
+	t.snapshot.close()
+	t.snapshot = nil
+	for _, f := range t.where(func(f *follower) bool { return f.spool != nil }) {
+		t.copyAgain(f, nil)
+	}
 }
 
 // describeInSnapshot returns the followers' tables as the snapshot has them, locked.
@@ -204,7 +218,7 @@ func (t *tail) copierTable(f *follower, inRounds bool) copier.Table {
 			// From here until a cut, the writer may have rows that we have no record of.
 			f.interrupted = true
 			if len(s.stream.Key) == 0 || !t.stateful() && !inRounds && f.state.After == nil {
-				return s.splitByPage(t.snapshot), nil
+				return s.splitByPage(t.snapshot, inRounds), nil
 			}
 			if f.bounds == nil {
 				if f.bounds, err = s.sampleBounds(ctx, t.snapshot, f.state.After); err != nil {
@@ -213,6 +227,7 @@ func (t *tail) copierTable(f *follower, inRounds bool) copier.Table {
 			}
 			return s.splitByKey(t.snapshot, f.state.After, f.bounds), nil
 		},
+		Yield: func(ctx context.Context) error { return t.letOthersPass(ctx, f) },
 		Reached: func(key []string, done bool) {
 			if f.state.Phase, f.state.After = sidecar.Copying, key; done {
 				f.state.Phase, f.bounds = sidecar.Copied, nil

@@ -70,10 +70,15 @@ func partsFor(pages, largest int64, jobs int) int64 {
 }
 
 // splitByPage is the fastest way to read, but its parts mean nothing under another snapshot.
-func (s *scan) splitByPage(snap *snapshot) []copier.Part {
+// brief asks for short parts, because something waits between them.
+func (s *scan) splitByPage(snap *snapshot, brief bool) []copier.Part {
 	total, longest := s.size()
-	count := min(partsFor(total, largestPagePart, len(snap.workers)), longest)
-	if count <= 1 || len(snap.workers) == 1 || snap.leader.Version < 140000 {
+	largest := int64(largestPagePart)
+	if brief {
+		largest = largestKeyPart
+	}
+	count := min(partsFor(total, largest, len(snap.workers)), longest)
+	if count <= 1 || len(snap.workers) == 1 && !brief || snap.leader.Version < 140000 {
 		return []copier.Part{s.part(snap, nil, s.ownRows())}
 	}
 	parts := make([]copier.Part, count)

@@ -56,7 +56,8 @@ type tail struct {
 	sender *session.Conn
 	log    *logReader
 	// snapshot is set during a round of copying.
-	snapshot *snapshot
+	snapshot   *snapshot
+	snapshotAt pglogrepl.LSN
 	// patience is how long the last attempt at a snapshot waited.
 	patience  time.Duration
 	obstacles obstacles
