@@ -34,7 +34,7 @@ type Table struct {
 
 	// Previous is the shape that this pipeline last wrote, if any.
 	Previous []format.Field
-	// Notes are the adaptor's own, kept for it by pipeline and table across runs and copies. Each Commit stores them.
+	// Notes are the adaptor's own, kept for it by pipeline and table across runs and copies. A Commit stores them as they were when it was called.
 	Notes map[string]string
 
 	// Copying says that the copy Stream.Copy is in progress. Changes that come

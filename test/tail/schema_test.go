@@ -139,3 +139,15 @@ func TestReplayedSchemaChangeIsAppliedOnce(t *testing.T) {
 	p.OK(once)
 	testbed.Equal(t, p.target.SQL("SELECT to_jsonb(s) FROM s ORDER BY id"), p.source.SQL("SELECT to_jsonb(s) FROM s ORDER BY id"))
 }
+
+func TestRedefinedGeneratedColumnIsCopiedAgain(t *testing.T) {
+	p := newPair(t, `CREATE TABLE g (id int PRIMARY KEY, s int GENERATED ALWAYS AS (id * 2) STORED, v int GENERATED ALWAYS AS (id * 3) VIRTUAL);
+		INSERT INTO g VALUES (1)`)
+	p.OK(once)
+	p.source.SQL("TRUNCATE g; INSERT INTO g VALUES (2)")
+	p.OK(once)
+	p.equal("(SELECT id, s, v FROM g)")
+	p.source.SQL("ALTER TABLE g ALTER s SET EXPRESSION AS (id * 100)")
+	p.Ends(once, 0, "copying public.g again")
+	p.equal("(SELECT id, s, v FROM g)")
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/trpipe/trpipe/adaptors/pg/codec"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/sidecar"
 )
 
@@ -188,7 +189,23 @@ func (t *tail) copyAgain(f *follower, reason error) {
 	}
 	f.dropSpool()
 	f.state, f.bounds, f.interrupted = sidecar.Table{Phase: sidecar.Waiting}, nil, false
-	t.tablesChanged = true
+	t.tablesChanged, t.fallenBehind = true, true
+}
+
+// announceRecopies tells the writer which tables no longer keep up, before it commits changes to those that refer to them.
+func (t *tail) announceRecopies() error {
+	if !t.fallenBehind {
+		return nil
+	}
+	t.fallenBehind = false
+	stalled := t.where(func(f *follower) bool { return !f.active() && f.announced != nil && f.state.Copy == "" })
+	for _, f := range stalled {
+		f.state.Copy = names.NewID()
+	}
+	if err := t.saveWaiting(); err != nil {
+		return err
+	}
+	return t.announce(stalled...)
 }
 
 // announce describes followers to the writer.

@@ -233,7 +233,7 @@ func (s shape) caughtUp(present shape, now *relation, typeOf func(typeID) *value
 	}
 	redefined := slices.ContainsFunc(s.Columns, func(c shapeColumn) bool {
 		current := now.column(c.number)
-		return current != nil && (current.version != c.version || c.generated && now.kind == plainTable && s.rewritten(now))
+		return current != nil && current.version != c.version
 	})
 	for _, l := range now.leaves {
 		switch file, had := s.Files[l.oid]; {

@@ -71,6 +71,8 @@ type tail struct {
 	// digest is the catalog's, as far as the followers reflect it.
 	digest  string
 	resyncs int
+	// fallenBehind says that some table's changes have stopped, and that the writer has yet to hear of it.
+	fallenBehind bool
 
 	progress
 	reading
@@ -290,6 +292,9 @@ func (t *tail) point() sidecar.Point {
 
 func (t *tail) checkpoint(ctx context.Context) error {
 	if err := t.flush(ctx); err != nil {
+		return err
+	}
+	if err := t.announceRecopies(); err != nil {
 		return err
 	}
 	t.unsent, t.checkpointed, t.checkpointedAt = 0, time.Now(), t.token

@@ -29,7 +29,7 @@ func newShop(t *testing.T, server func(testing.TB) *testbed.Postgres) *shop {
 
 func (s *shop) work() {
 	s.rounds++
-	s.source.SQL(fmt.Sprintf("CALL work(0.%d1, 50)", s.rounds))
+	s.source.SQL(fmt.Sprintf("CALL work(0.%d1, 60)", s.rounds))
 }
 
 // shopRows is a query for a digest of each table's rows, of those that meet a condition.
@@ -49,37 +49,37 @@ const shopDefinitions = `SELECT conrelid::regclass::text, conname, pg_get_constr
 	SELECT tgname, tgenabled FROM pg_trigger WHERE NOT tgisinternal OR tgenabled <> 'O' ORDER BY 1;
 	SELECT oid, relacl FROM pg_class WHERE relname IN ('customers', 'spending') ORDER BY 1`
 
-// follow runs the workload under a tail, while another session reads. Each restart copies a table again.
+// follow runs the workload under a tail, and copies tables again meanwhile.
 func (s *shop) follow(flags string) {
-	once := "tr-tail pg --state s --once | tr-write pg " + flags
-	s.Ends(once, 0)
+	tail := s.Start("tr-tail pg --state s | tr-write pg " + flags)
+	caughtUp := func() {
+		want := s.source.SQL(everyShopRow)
+		testbed.Eventually(s.t, want, func() string {
+			if !tail.Running() {
+				s.t.Fatal(tail.Stderr())
+			}
+			got, _ := s.db.Server.SQL(s.db.URL, everyShopRow) // the tables may be yet to come
+			return got
+		})
+	}
+	s.work()
+	caughtUp()
 	reader := s.Start(`while psql -XAtc 'SELECT sum(amount) FROM lines JOIN orders o ON o.id = "order" JOIN customers c ON c.id = customer
-		HAVING sum(amount) <> 0' "$TR_TARGET"; do sleep 0.1; done`)
+		HAVING sum(amount) <> 0' "$TR_TARGET"; do sleep 0.05; done`)
 	for _, table := range []string{"customers", "lines", "visits"} {
 		s.Ends("tr-state resync s "+table, 0)
 		s.work()
-		tail := s.Start("tr-tail pg --state s | tr-write pg " + flags)
 		s.work()
-		s.awaitEqual(tail)
-		tail.Stop()
 	}
+	s.source.SQL(`INSERT INTO orders (customer) SELECT id FROM customers, generate_series(1, 200); UPDATE customers SET id = id - 5000 WHERE id > 0`)
+	caughtUp()
+	s.db.Await(loadTables, "0")
+	tail.Stop()
 	reader.Kill()
 	testbed.Equal(s.t, reader.Stdout()+reader.Stderr(), "")
-	s.source.SQL(`TRUNCATE products, audit CASCADE; INSERT INTO orders (customer) SELECT id FROM customers, generate_series(1, 200);
-		UPDATE customers SET id = id - 5000 WHERE id > 0`)
 	s.work()
-	s.Ends(once, 0)
+	s.Ends("tr-tail pg --state s --once | tr-write pg "+flags, 0)
 	testbed.Equal(s.t, s.db.SQL(everyShopRow), s.source.SQL(everyShopRow))
-	s.expect(loadTables, "0")
-}
-
-func (s *shop) awaitEqual(tail *testbed.Job) {
-	testbed.Eventually(s.t, s.source.SQL(everyShopRow), func() string {
-		if !tail.Running() {
-			s.t.Fatal(tail.Stderr())
-		}
-		return s.db.SQL(everyShopRow)
-	})
 }
 
 func TestApplicationIntoItsOwnSchema(t *testing.T) {
@@ -114,7 +114,6 @@ func TestApplicationWithSoftDelete(t *testing.T) {
 	s := newShop(t, testbed.NewPostgres)
 	for range 3 {
 		s.work()
-		s.source.SQL(`DELETE FROM customers WHERE rank = -1; INSERT INTO customers (rank) VALUES (-1)`)
 		s.Ends("tr-tail pg --state s --once --exclude audit | tr-write pg --ddl full --soft-delete", 0)
 		testbed.Equal(t, s.db.SQL(shopRows("_deleted_at IS NULL")), s.source.SQL(shopRows("true")))
 	}

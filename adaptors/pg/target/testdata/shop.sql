@@ -65,7 +65,9 @@ BEGIN
 	WHEN dice < 0.91 THEN INSERT INTO visits (region, customer) VALUES (n % 3, a);
 	WHEN dice < 0.94 THEN UPDATE visits SET region = n % 3 WHERE customer = a;
 	WHEN dice < 0.97 THEN UPDATE lines SET amount = -amount WHERE "order" = o;
-	ELSE DELETE FROM audit WHERE customer = a;
+	WHEN dice < 0.99 THEN DELETE FROM audit WHERE customer = a;
+	WHEN dice < 0.997 THEN TRUNCATE lines, audit;
+	ELSE TRUNCATE products CASCADE;
 	END CASE;
 EXCEPTION WHEN integrity_constraint_violation THEN
 END $$;
