@@ -27,6 +27,8 @@ type Table struct {
 	FullOld bool `json:"full_old,omitempty"`
 	// Sparse warns that updates may leave values Unchanged. A later Schema may set it, before the first that does.
 	Sparse bool `json:"sparse,omitempty"`
+	// Accumulates says that the table keeps rows which the source no longer has, so a copy adds to it.
+	Accumulates bool `json:"accumulates,omitempty"`
 	// Definitions are the table's indexes and constraints, other than its key.
 	Definitions []Definition `json:"definitions,omitempty"`
 }

@@ -85,7 +85,7 @@ func (a *acker) bind(traits adaptors.Traits) error {
 		return fmt.Errorf("sidecar %s is for the target %s, and this is %s: write to that one, or copy everything again after tr-state resync %[1]s",
 			a.header.Sidecar, a.before.Target, now.Target)
 	case a.before.Target != "" && a.before.Stages != now.Stages:
-		return fmt.Errorf("sidecar %s was written through [%s], and this stream came through [%s]: use the same mask key, or copy everything again after tr-state resync %[1]s",
+		return fmt.Errorf("sidecar %s was written through [%s], and this stream came through [%s]: use the same operations and mask key, or copy everything again after tr-state resync %[1]s",
 			a.header.Sidecar, a.before.Stages, now.Stages)
 	case !a.report.Observer:
 		// The tie is recorded with the first acknowledgement, so a run that gets nowhere ties nothing.

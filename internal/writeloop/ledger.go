@@ -28,6 +28,7 @@ type record struct {
 	// With both: how far the pipeline has come with the table.
 	Copy       string            `json:"copy,omitempty"`
 	Replacing  bool              `json:"replacing,omitempty"`
+	Adding     bool              `json:"adding,omitempty"` // the copy goes in beside rows that are to stay
 	Published  bool              `json:"published,omitempty"`
 	Filled     bool              `json:"filled,omitempty"`
 	SoftDelete bool              `json:"soft_delete,omitempty"`

@@ -148,6 +148,10 @@ func (l *loop) decide(t *table) error {
 	keyless := len(t.Key) == 0
 	// Only rows that earlier copies of the same thing left may go unasked.
 	sweeps := fresh && ours && t.Found.HasRows && t.Mode == adaptors.Upsert && !isPartial(h) && (h.Follows || keyless && known)
+	if t.source.Accumulates {
+		// Only what an unfinished first copy left may go.
+		sweeps = sweeps && known && !t.progress.Published && !t.progress.Adding
+	}
 	t.Replacing = t.Mode == adaptors.Replace && fresh || sweeps
 	switch {
 	case ours || t.Replacing:
@@ -161,7 +165,7 @@ func (l *loop) decide(t *table) error {
 	if keyless && (fresh || !h.Follows && !h.Mends) && (l.modes.One(t.source) == "" || !h.Follows) {
 		return fault.Usage("table %s already holds rows and has no key to match them by: say --mode %s:replace or --mode %[2]s:append", t, names.Scope(t.source.Name))
 	}
-	if fresh && h.Follows {
+	if fresh && h.Follows && !t.source.Accumulates && !isPartial(h) {
 		l.config.Warn("table %s holds rows that did not come from this source, so none is removed; --mode replace makes it an exact copy", t)
 	}
 	return nil
@@ -254,7 +258,7 @@ func (l *loop) notePrepared(ctx context.Context, t *table) error {
 			return l.needsResync(t, "has lost the rows that its copy had brought")
 		}
 	case t.Copying && !t.Resumed:
-		*p = record{Copy: t.source.Copy.ID, Replacing: t.Replacing}
+		*p = record{Copy: t.source.Copy.ID, Replacing: t.Replacing, Adding: t.Found.HasRows && !t.Replacing}
 	case p.Version == 0:
 		p.Published = true
 	}
