@@ -74,6 +74,10 @@ func write(s *stage.Stage, call command.Call, target *adaptors.Writing) (err err
 		return err
 	}
 	defer func() { err = acks.finish(err) }()
+	if isPartial(config.Header) {
+		// A part on the pipeline's record would have the next run skip the rest.
+		config.Header.Pipeline = ""
+	}
 
 	// A signal does not cancel the work: the writer drains.
 	ctx := context.Background()
