@@ -37,6 +37,8 @@ type Program struct {
 	Emits bool
 	// Chains lets the word "then" join several parts.
 	Chains bool
+	// ReadScript, if set, lets --file FILE stand for the parts that it reads from the file.
+	ReadScript func(path string) ([]Line, error)
 }
 
 // Part is an adaptor, an operation or a subcommand.
@@ -58,6 +60,11 @@ type Call struct {
 	Part  int
 	Args  []string
 	Flags *cli.Context
+	// Place is the file and line that gave the call, if any.
+	Place string
+
+	// script has the calls in the file that --file names. It takes the place of this one.
+	script []Call
 }
 
 // errAnswered says that the command line asked for a text, which has been printed.
@@ -114,6 +121,9 @@ func (p *Program) configure(s *stage.Stage, calls []Call) error {
 
 func (p *Program) sharedFlags() []cli.Flag {
 	flags := slices.Clone(p.Flags)
+	if p.ReadScript != nil {
+		flags = append(flags, &cli.StringFlag{Name: scriptFlag, Usage: "read a chain from `FILE`, one operation to a line"})
+	}
 	if p.Emits {
 		flags = append(flags,
 			&cli.BoolFlag{Name: "text", Usage: "print the stream as one JSON object to a line"},
@@ -134,7 +144,10 @@ func (p *Program) Parse(args []string) ([]Call, error) {
 		if err != nil {
 			return nil, err
 		}
-		if calls, args = append(calls, call), rest; rest == nil {
+		if call.script == nil {
+			calls = append(calls, call)
+		}
+		if calls, args = append(calls, call.script...), rest; rest == nil {
 			return calls, nil
 		}
 	}
@@ -176,6 +189,12 @@ func (p *Program) parseCall(args []string) (call Call, rest []string, err error)
 		return call, nil, p.printVersion()
 	case call.Flags.Bool("help"):
 		return call, nil, p.printHelp(part)
+	case p.ReadScript != nil && call.Flags.IsSet(scriptFlag):
+		if part != nil {
+			return call, nil, errScriptAlone
+		}
+		call.script, err = p.parseScript(call.Flags.String(scriptFlag), w.flags)
+		return call, w.rest, err
 	case part == nil && len(p.Parts) > 0:
 		return call, nil, fault.Usage("name the %s: one of %s; see %s --help", p.Noun, strings.Join(p.partNames(), ", "), p.Name)
 	}

@@ -60,9 +60,9 @@ func New(name string) *Stage {
 		}
 		select {
 		case <-signals:
-			s.say("aborted")
+			s.Say("aborted")
 		case <-time.After(stopDeadline):
-			s.say("aborted: not finished %v after the signal", stopDeadline)
+			s.Say("aborted: not finished %v after the signal", stopDeadline)
 		}
 		os.Exit(fault.CodeTryAgain)
 	}()
@@ -70,16 +70,17 @@ func New(name string) *Stage {
 }
 
 // Warn tells of something that the user should know, though the run goes on.
-func (s *Stage) Warn(message string, args ...any) { s.say("warning: "+message, args...) }
+func (s *Stage) Warn(message string, args ...any) { s.Say("warning: "+message, args...) }
 
 // Note tells what the stage does or would do, under -v and --dry-run.
 func (s *Stage) Note(message string, args ...any) {
 	if s.Verbose || s.DryRun {
-		s.say(message, args...)
+		s.Say(message, args...)
 	}
 }
 
-func (s *Stage) say(message string, args ...any) {
+// Say prints a line on stderr that the user has asked for.
+func (s *Stage) Say(message string, args ...any) {
 	s.stderr.Lock()
 	defer s.stderr.Unlock()
 	s.Progress.erase()
@@ -98,11 +99,11 @@ func (s *Stage) Finish(err error) int {
 	s.Progress.stop()
 	code := fault.Code(err)
 	if err != nil && !fault.IsQuiet(err) {
-		s.say("%v", err)
+		s.Say("%v", err)
 	}
 	if s.Verbose && !s.DryRun && code == 0 {
 		for _, line := range s.Progress.summary() {
-			s.say("%s", line)
+			s.Say("%s", line)
 		}
 	}
 	if code != 0 && s.Out != nil && !IsTerminal(os.Stdout) {

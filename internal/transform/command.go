@@ -18,7 +18,7 @@ const readAhead = 2 << 20
 // Main is tr-map.
 func Main(all ...Definition) {
 	p := &command.Program{
-		Name: "tr-map", Noun: "OP", Args: "[ARGS] [then OP [ARGS]]...", Emits: true, Chains: true,
+		Name: "tr-map", Noun: "OP", Args: "[ARGS] [then OP [ARGS]]...", Emits: true, Chains: true, ReadScript: readScript,
 		Summary: "Transforms a stream. The word then joins several operations in one process.",
 		Examples: []string{
 			"tr-read pg | tr-map mask | tr-write ch",
@@ -34,13 +34,7 @@ func Main(all ...Definition) {
 		}
 		p.Parts = append(p.Parts, definition.Part)
 	}
-	p.Main(func(s *stage.Stage, calls []command.Call) error {
-		err := run(s, all, calls)
-		if conceals(all, calls) {
-			return withoutValues(err)
-		}
-		return err
-	})
+	p.Main(func(s *stage.Stage, calls []command.Call) error { return run(s, all, calls) })
 }
 
 func conceals(all []Definition, calls []command.Call) bool {
@@ -48,6 +42,11 @@ func conceals(all []Definition, calls []command.Call) bool {
 }
 
 func run(s *stage.Stage, all []Definition, calls []command.Call) (err error) {
+	steps := make([]*step, len(calls))
+	for i, call := range calls {
+		steps[i] = &step{definition: &all[call.Part], place: call.Place, uncheckedTables: call.Flags.StringSlice("table"), in: tables{}, out: tables{}}
+	}
+	defer func() { err = withoutValues(err, steps) }()
 	in, err := s.Stdin(readAhead)
 	if err != nil {
 		return err
@@ -64,7 +63,6 @@ func run(s *stage.Stage, all []Definition, calls []command.Call) (err error) {
 			err = cmp.Or(err, file.Close())
 		}
 	}()
-	steps := make([]*step, len(calls))
 	for i, call := range calls {
 		config := Config{Stage: s, Call: call, Header: header}
 		if call.Flags.IsSet("rejects") && conceals(all, calls[i:]) {
@@ -78,12 +76,12 @@ func run(s *stage.Stage, all []Definition, calls []command.Call) (err error) {
 		}
 		operation, err := all[call.Part].Open(config)
 		if err != nil {
-			return err
+			return at(call.Place, err)
 		}
 		effect := operation.Stage()
 		effect.DropsRows = effect.DropsRows || config.rejects != nil
 		header.Stages = append(header.Stages, effect)
-		steps[i] = &step{operation: operation, uncheckedTables: call.Flags.StringSlice("table")}
+		steps[i].operation = operation
 	}
 	if err := s.Out.Send(header); err != nil {
 		return err

@@ -84,7 +84,8 @@ func (o *Planner) follow(d format.Definition) (format.Definition, bool) {
 	}
 	far := o.plans[format.QualifiedName(d.References.Schema, d.References.Table)]
 	if far == nil {
-		return d, true
+		// It refers to a table outside the stream, unless another has been given that name.
+		return d, o.makers[format.QualifiedName(d.References.Schema, d.References.Table)] == nil
 	}
 	columns, kept := far.namesOf(d.References.Columns)
 	wasUnique := isUnique(far.In, d.References.Columns)
@@ -102,4 +103,10 @@ func isUnique(t *format.Table, columns []string) bool {
 // SameColumns reports whether two lists have the same names, in any order.
 func SameColumns(a, b []string) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}
+
+// DropConstraints is for a table that comes to hold rows which the source never held together. Plain indexes stay.
+func (p *Plan) DropConstraints() {
+	p.ChangesRows = true
+	p.Out.Definitions = slices.DeleteFunc(p.Out.Definitions, func(d format.Definition) bool { return d.Kind != format.DefinesIndex })
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	"github.com/trpipe/trpipe/format"
-	"github.com/trpipe/trpipe/internal/fault"
-	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/rejects"
 	"github.com/trpipe/trpipe/internal/stage"
 )
@@ -18,26 +16,6 @@ type loop struct {
 	sourceIsDry bool
 	// ended says that an End has left the chain, whether the input's or an operation's own.
 	ended bool
-}
-
-// step is an operation in its place in the chain.
-type step struct {
-	operation Operation
-	next      Emit
-	// uncheckedTables has the globs of -t until the first Schema comes.
-	uncheckedTables []string
-}
-
-func (s *step) apply(frame format.Frame) error {
-	if schema, ok := frame.(*format.Schema); ok {
-		for _, glob := range s.uncheckedTables {
-			if !slices.ContainsFunc(schema.Tables, func(t *format.Table) bool { return names.MatchTable(glob, t) }) {
-				return fault.Usage("-t: no table matches %q%s", glob, names.NearestTable(glob, schema.Tables))
-			}
-		}
-		s.uncheckedTables = nil
-	}
-	return s.operation.Apply(frame, s.next)
 }
 
 func (l *loop) run(steps []*step) error {
@@ -54,7 +32,8 @@ func (l *loop) run(steps []*step) error {
 			return err
 		}
 	}
-	return nil
+	// Where an operation has ended the run, those before it have yet to close and report.
+	return chain(&format.End{})
 }
 
 func (l *loop) handle(frame format.Frame, chain Emit) error {
@@ -71,7 +50,7 @@ func (l *loop) handle(frame format.Frame, chain Emit) error {
 			if err := chain(f); err != nil {
 				return err
 			}
-			return l.send(&format.End{})
+			return chain(&format.End{})
 		}
 	}
 	return chain(frame)

@@ -14,9 +14,12 @@ import (
 // Definition is an operation as the command line knows it.
 type Definition struct {
 	command.Part
-	// Conceals says that the operation keeps values from leaving. A chain that
-	// has one quotes no value or key in its errors, wherever they arise.
+	// Conceals says that the operation keeps values from leaving. Errors that arise
+	// before it or in it quote only the columns that it leaves in the clear.
+	// Unless it is a Planner, it keeps every name and sets Masked on what it changes.
 	Conceals bool
+	// QuotesOneColumn says that a failure at a column quotes the value of no other.
+	QuotesOneColumn bool
 	// Rejects says that it can fail on one row, through Config.Reject, and so takes --rejects.
 	Rejects bool
 	Open    func(Config) (Operation, error)

@@ -76,3 +76,17 @@ func (p Pattern) nearest(tables []*format.Table) string {
 	}
 	return names.Nearest(string(p), candidates)
 }
+
+// Addresses reports whether the pattern could match a column of the table, whatever its columns are.
+func (p Pattern) Addresses(t *format.Table) bool {
+	dot := strings.LastIndexByte(string(p), '.')
+	return dot < 0 || names.MatchTable(string(p[:dot]), t)
+}
+
+// Patterns reads the operation's arguments as patterns, of which there must be some.
+func (c Config) Patterns(operation string) (Patterns, error) {
+	if len(c.Call.Args) == 0 {
+		return nil, fault.Usage("%s takes the names of columns", operation)
+	}
+	return ParsePatterns(operation, c.Call.Args)
+}

@@ -126,6 +126,7 @@ func (o *Planner) plan(t *format.Table) (*Plan, error) {
 		if err := p.Out.Validate(); err != nil {
 			return nil, fault.Usage("%s: %w", o.Effect.Name, err)
 		}
+		o.warnOfRenames(p.shape)
 		p.settleGenerated()
 		o.keepDefinitions(p, p.carry)
 	}
@@ -135,4 +136,15 @@ func (o *Planner) plan(t *format.Table) (*Plan, error) {
 		return nil, fault.Usage("%s: tables %s and %s would both be named %s", o.Effect.Name, other.In, t, p.Out)
 	}
 	return p, nil
+}
+
+// warnOfRenames tells of columns that only a former name keeps chosen, since the next run will not know that name.
+func (o *Planner) warnOfRenames(s Shape) {
+	for i := range s.Fields {
+		f := &s.Fields[i]
+		isNew := s.Previous != nil && (s.Previous.In.Index(f.Name) < 0 || s.Previous.In.String() != s.String())
+		if isNew && s.Selects(o.Columns, f) && (!o.Config.Covers(s.Table) || !o.Columns.Match([]*format.Table{s.Table}, f.Name)) {
+			o.Config.Warn("%s still applies to %s.%s after a rename; give it the new name before the next run", o.Effect.Name, s.Table, f.Name)
+		}
+	}
 }

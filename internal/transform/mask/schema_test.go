@@ -123,7 +123,7 @@ func TestErrorsQuoteNoValues(t *testing.T) {
 		"backfill": {schema(table("t", "", `born date "backfill":"secret"`)), "public.t.born"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantNoTrace(t, given(t, users, c.line).Ends("tr-map --text mask born then mask < in", 1, c.place), "secret")
+			wantNoTrace(t, given(t, users, c.line).Ends("tr-map --text mask born tags then mask < in", 1, c.place), "secret")
 		})
 	}
 }
