@@ -81,7 +81,7 @@ func (r *JSONRows) Observe(text []byte) error {
 			if err != nil {
 				return err
 			}
-			if kind := widen(c.kind, kindOf(m.raw)); kind != c.kind {
+			if kind := widen(c.kind, KindOfJSON(m.raw)); kind != c.kind {
 				c.kind, r.widened = kind, true
 			}
 		}
@@ -127,8 +127,8 @@ func (r *JSONRows) meet(name []byte, guess, stamp int) (*inferred, error) {
 	return c, nil
 }
 
-// kindOf returns the narrowest kind that holds a JSON value exactly, or 0 for null.
-func kindOf(raw []byte) format.Kind {
+// KindOfJSON returns the narrowest kind that holds a JSON value exactly, or 0 for null.
+func KindOfJSON(raw []byte) format.Kind {
 	switch raw[0] {
 	case 'n':
 		return 0
@@ -230,7 +230,7 @@ func (r *JSONRows) match(t *format.Table) {
 
 func (r *JSONRows) appendMembers(b *format.Batch, columns []format.Column, members []member) error {
 	for guess, m := range members {
-		place, kind := r.find(m.name, guess), kindOf(m.raw)
+		place, kind := r.find(m.name, guess), KindOfJSON(m.raw)
 		if place >= 0 && r.fields[place] < 0 {
 			continue
 		}
