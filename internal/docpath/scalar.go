@@ -1,0 +1,82 @@
+package docpath
+
+import (
+	"encoding/hex"
+	"errors"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/codec"
+)
+
+// Kind returns the narrowest kind of column that holds the value exactly, or 0 for null.
+// What BSON has and the stream lacks is JSON, but an ObjectId, which is Text.
+func (v Value) Kind() format.Kind {
+	switch v.Type {
+	case JSON:
+		return codec.KindOfJSON(v.Raw)
+	case bsoncore.TypeNull:
+		return 0
+	case bsoncore.TypeBoolean:
+		return format.Bool
+	case bsoncore.TypeInt32, bsoncore.TypeInt64:
+		return format.Int64
+	case bsoncore.TypeDouble:
+		return format.Float64
+	case bsoncore.TypeDecimal128:
+		return format.Decimal
+	case bsoncore.TypeString, bsoncore.TypeObjectID:
+		return format.Text
+	case bsoncore.TypeDateTime:
+		return format.TimestampTZ
+	case bsoncore.TypeBinary:
+		if subtype := v.Raw[4]; subtype == bson.TypeBinaryGeneric {
+			return format.Bytes
+		} else if subtype == bson.TypeBinaryUUID && len(v.Raw) == 5+format.UUID.Width() {
+			return format.UUID
+		}
+	}
+	return format.JSON
+}
+
+// Append appends a value other than null as a column of its Kind holds it.
+func (v Value) Append(dst []byte, kind format.Kind) ([]byte, error) {
+	if kind == format.JSON {
+		return v.AppendJSON(dst)
+	}
+	switch v.Type {
+	case JSON:
+		return format.ParseJSON(dst, format.Type{Kind: kind}, v.Raw, format.Plain)
+	case bsoncore.TypeInt32:
+		return format.AppendInt(dst, format.Int(v.Raw), 8), nil
+	case bsoncore.TypeDecimal128:
+		return format.ParseText(dst, format.Type{Kind: kind}, []byte(bson.NewDecimal128(format.Uint(v.Raw[8:]), format.Uint(v.Raw[:8])).String()))
+	case bsoncore.TypeString:
+		return format.ParseText(dst, format.Type{Kind: kind}, v.Text(nil))
+	case bsoncore.TypeObjectID:
+		return hex.AppendEncode(dst, v.Raw), nil
+	case bsoncore.TypeDateTime:
+		millis := format.Int(v.Raw)
+		at := format.MomentOfMicros(millis % 1000 * 1000)
+		at.Seconds += millis / 1000
+		return at.Append(dst), nil
+	case bsoncore.TypeBinary:
+		return append(dst, v.Raw[5:]...), nil
+	}
+	return append(dst, v.Raw...), nil
+}
+
+// AppendJSON appends the value as JSON, which for BSON is relaxed Extended JSON.
+func (v Value) AppendJSON(dst []byte) ([]byte, error) {
+	if v.Type == JSON {
+		return append(dst, v.Raw...), nil
+	}
+	// The library spells only whole documents.
+	text, err := bson.MarshalExtJSON(bson.D{{Value: bson.RawValue{Type: bson.Type(v.Type), Value: v.Raw}}}, false, false)
+	if err != nil {
+		return nil, errors.New("a value in the document has no form in JSON")
+	}
+	return append(dst, text[len(`{"":`):len(text)-1]...), nil
+}
