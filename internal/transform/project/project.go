@@ -2,7 +2,7 @@
 package project
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -89,10 +89,8 @@ func (o *projection) plan(in transform.Shape, p *transform.Plan) error {
 	}
 	edit := p.Batch
 	p.Batch = func(b *format.Batch, emit transform.Emit) error {
-		if lostKey >= 0 {
-			if row := slices.IndexFunc(b.Ops, transform.FindsRow); row >= 0 {
-				return b.Fault(row, -1, errNeedsKey)
-			}
+		if lostKey >= 0 && slices.ContainsFunc(b.Ops, transform.FindsRow) {
+			return fmt.Errorf("%s: the stream has an update or a delete of %s, which needs the key: keep %s", o.name, in.Table, in.Key[lostKey])
 		}
 		if edit == nil {
 			return emit(only(b, p.Out, kept))
@@ -102,8 +100,6 @@ func (o *projection) plan(in transform.Shape, p *transform.Plan) error {
 	o.config.Note("%s: leaving out %s", in.Table, strings.Join(hidden, ", "))
 	return nil
 }
-
-var errNeedsKey = errors.New("an update or a delete needs the key, which is being left out")
 
 // only returns a batch of the columns at some places.
 func only(b *format.Batch, t *format.Table, places []int) *format.Batch {
