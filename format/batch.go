@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -95,6 +96,22 @@ func (b *Batch) With(t *Table, columns, old []Column) *Batch {
 	with.Table, with.Columns, with.Old = t, columns, old
 	b.buffer = nil
 	return &with
+}
+
+// Clone returns the same rows in memory of their own.
+func (b *Batch) Clone() *Batch {
+	clone := *b
+	clone.Columns, clone.Old = cloneColumns(b.Columns), cloneColumns(b.Old)
+	clone.Ops, clone.stamps, clone.buffer = slices.Clone(b.Ops), slices.Clone(b.stamps), nil
+	return &clone
+}
+
+func cloneColumns(columns []Column) []Column {
+	clones := make([]Column, len(columns))
+	for i, c := range columns {
+		clones[i] = Column{Width: c.Width, Data: slices.Clone(c.Data), Ends: slices.Clone(c.Ends), Marks: slices.Clone(c.Marks)}
+	}
+	return clones
 }
 
 // IsCopy reports whether the rows are part of a copy, rather than changes.

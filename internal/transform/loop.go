@@ -2,11 +2,15 @@ package transform
 
 import (
 	"slices"
+	"time"
 
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/rejects"
 	"github.com/trpipe/trpipe/internal/stage"
 )
+
+// idleTime is how long the input is silent before a Holder hears of it.
+const idleTime = 2 * time.Millisecond
 
 type loop struct {
 	stage   *stage.Stage
@@ -24,11 +28,37 @@ func (l *loop) run(steps []*step) error {
 		s.next, chain = chain, s.apply
 	}
 	for !l.ended {
-		frame, err := l.in.Next(nil)
+		var wake <-chan time.Time
+		if slices.ContainsFunc(steps, (*step).holds) {
+			wake = time.After(idleTime)
+		}
+		frame, err := l.in.Next(wake)
 		if err != nil {
 			return err
 		}
-		if err := l.handle(frame, chain); err != nil {
+		if frame == nil {
+			err = l.idle(steps)
+		} else {
+			err = l.handle(frame, chain)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *step) holds() bool {
+	holder, can := s.operation.(Holder)
+	return can && holder.Holds()
+}
+
+func (l *loop) idle(steps []*step) error {
+	for _, s := range steps {
+		if l.ended || !s.holds() {
+			continue
+		}
+		if err := s.operation.(Holder).Idle(s.next); err != nil {
 			return err
 		}
 	}

@@ -71,3 +71,11 @@ type Operation interface {
 	// a batch. One that emits an End of its own ends the run, and is not called again.
 	Apply(frame format.Frame, emit Emit) error
 }
+
+// Holder is an Operation that keeps frames, in their order, past the Apply that brought them.
+// It emits them all before a Schema or an End.
+type Holder interface {
+	Holds() bool
+	// Idle is called again and again while it Holds and no input comes. It emits what is ready, without waiting.
+	Idle(emit Emit) error
+}
