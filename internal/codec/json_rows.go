@@ -81,7 +81,7 @@ func (r *JSONRows) Observe(text []byte) error {
 			if err != nil {
 				return err
 			}
-			if kind := widen(c.kind, KindOfJSON(m.raw)); kind != c.kind {
+			if kind := Widen(c.kind, KindOfJSON(m.raw)); kind != c.kind {
 				c.kind, r.widened = kind, true
 			}
 		}
@@ -170,8 +170,8 @@ func kindOfNumber(raw []byte) format.Kind {
 	return kind
 }
 
-// widen returns the narrowest kind that holds both.
-func widen(a, b format.Kind) format.Kind {
+// Widen returns the narrowest kind that holds both.
+func Widen(a, b format.Kind) format.Kind {
 	switch {
 	case a == b || b == 0:
 		return a
@@ -234,7 +234,7 @@ func (r *JSONRows) appendMembers(b *format.Batch, columns []format.Column, membe
 		if place >= 0 && r.fields[place] < 0 {
 			continue
 		}
-		if place < 0 || widen(r.columns[place].kind, kind) != r.columns[place].kind || columns[r.fields[place]].Len() > b.Rows {
+		if place < 0 || Widen(r.columns[place].kind, kind) != r.columns[place].kind || columns[r.fields[place]].Len() > b.Rows {
 			return fmt.Errorf("column %.100q has changed since the input was first read", m.name)
 		}
 		c := &columns[r.fields[place]]
