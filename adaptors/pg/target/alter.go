@@ -83,6 +83,11 @@ func (a *alteration) follow(ctx context.Context, changes []adaptors.Alteration) 
 	}
 	for _, c := range changes {
 		switch {
+		case c.Before == nil && c.After.ID == 0 && a.columns[c.After.Name] != nil && a.t.Notes[noteDropped+c.After.Name] != "":
+			// Without an id a column is known by its name, and one inferred from values comes and goes.
+			if err := a.retype(ctx, &format.Field{}, c.After); err != nil {
+				return err
+			}
 		case c.Before == nil:
 			a.makeRoom(c.After.Name)
 		case c.After != nil && a.columns[c.After.Name] != nil:
