@@ -72,3 +72,15 @@ func (t Target) Enters(operation string, table *format.Table, f *format.Field) (
 	}
 	return false, fault.Usage("%s %s: %s.%s is %s, not JSON or a document; cast it to json first", operation, t, table, f.Name, f.Type)
 }
+
+// CheckPath refuses a path that no column of the tables could hold.
+func (t Target) CheckPath(operation string, tables []*format.Table) error {
+	for _, table := range tables {
+		for _, f := range table.Fields {
+			if len(t.Path) == 0 || docpath.Holds(f.Type) && t.Column.Matches(table, f.Name) {
+				return nil
+			}
+		}
+	}
+	return fault.Usage("%s %s: no column that matches %q is JSON or a document; cast it to json first", operation, t, t.Column)
+}

@@ -50,6 +50,9 @@ func (o *operation) foreignKeyHolds(near *plan, d format.Definition) (bool, erro
 		case (from == nil) != (to == nil):
 			o.config.Warn("%s.%s no longer joins %s.%s, since only one of them is masked", near.in, column, far.in, targets[i])
 			return false, nil
+		case from != nil && from.whole != to.whole:
+			o.config.Warn("%s.%s no longer joins %s.%s, since they are masked in different styles", near.in, column, far.in, targets[i])
+			return false, nil
 		case from != nil && from.digits != to.digits:
 			o.config.Warn("%s.%s no longer joins %s.%s, since they differ in length; --length %d cuts both alike",
 				near.in, column, far.in, targets[i], min(from.digits, to.digits))

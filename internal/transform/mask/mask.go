@@ -1,8 +1,9 @@
-// Package mask is the operation that replaces values with their keyed hashes.
+// Package mask is the operation that replaces values with their keyed hashes, or hides them in other styles.
 package mask
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,17 +18,20 @@ import (
 func Definition() transform.Definition {
 	return transform.Definition{
 		Part: command.Part{
-			Names: []string{"mask"}, Args: "[COLUMN|TABLE.COLUMN ...]",
-			Summary: "replace values with their HMAC-SHA256 under a secret",
+			Names: []string{"mask"}, Args: "[[TABLE.]COLUMN[/PATH][=STYLE] ...]",
+			Summary: "replace values with their HMAC-SHA256 under a secret, or in another style",
 			Guarantee: "Equal values stay equal, NULL stays NULL, and the result fits its column.\n" +
 				"Names may be globs. With none it masks all free text, JSON, bytes and documents.\n" +
+				"The styles are hash, shape (keys stay unique), last:N, redact and null.\n" +
 				"Old rows, keys, defaults, labels, constraints and generated columns keep no trace.\n" +
 				"The secret is --secret-file, else " + secretVariable + ", else made once in your config folder.",
 			Examples: []string{
 				"tr-read pg | tr-map mask --keep status --keep '*_code' -v | tr-write ch",
 				"tr-read pg | tr-map mask email 'customers.*name' --secret-file shop.key | tr-write ch",
+				"tr-read pg | tr-map mask email=shape phone=last:4 note=null profile/address/city=redact | tr-write ch",
 			},
 			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "style", Value: hash, Usage: "use `STYLE` for the names that give none, or if there are none, for all other free text"},
 				&cli.StringSliceFlag{Name: "keep", Usage: "leave the columns that match `[TABLE.]COLUMN` as they are; repeatable"},
 				&cli.StringFlag{Name: "secret-file", Usage: "read the secret from `FILE`"},
 				&cli.IntFlag{Name: "length", Value: keyed.Digits, Usage: "cut masked text to `N` digits, so that columns of different lengths still join"},
@@ -50,6 +54,8 @@ type operation struct {
 	plans map[string]*plan
 	// lasting has the same plans by the table's ID, which finds them after a rename.
 	lasting map[string]*plan
+	// edited has every recipe that has masked by path.
+	edited []*recipe
 }
 
 func open(config transform.Config) (_ transform.Operation, err error) {
@@ -64,8 +70,9 @@ func open(config transform.Config) (_ transform.Operation, err error) {
 	if err != nil {
 		return nil, err
 	}
-	o.fingerprint, o.masker = fingerprint(secret), newMasker(secret)
-	return o, nil
+	o.fingerprint = fingerprint(secret)
+	o.masker, err = newMasker(secret, o.length)
+	return o, err
 }
 
 func (o *operation) Stage() format.Stage { return format.Stage{Name: "mask", Identity: o.fingerprint} }
@@ -78,6 +85,8 @@ func (o *operation) Apply(frame format.Frame, emit transform.Emit) error {
 			return err
 		}
 		return emit(masked)
+	case *format.End:
+		o.warnOfUnusedPaths()
 	case *format.Batch:
 		return o.masker.maskBatch(f, o.plans[f.Table.String()], emit)
 	}
@@ -112,4 +121,13 @@ func (o *operation) describe(schema *format.Schema) (*format.Schema, error) {
 		masked.Tables[i] = p.out
 	}
 	return masked, nil
+}
+
+// warnOfUnusedPaths tells of what may be a misspelling, which no Schema can show.
+func (o *operation) warnOfUnusedPaths() {
+	for _, named := range o.rules.named {
+		if len(named.Path) > 0 && !o.config.DryRun && !slices.ContainsFunc(o.edited, func(r *recipe) bool { return r.found(named.Path) }) {
+			o.config.Warn("mask: no row had a value at %s; if that is misspelt, values have passed unmasked", named)
+		}
+	}
 }

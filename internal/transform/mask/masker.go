@@ -10,6 +10,7 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/keyed"
+	"github.com/trpipe/trpipe/internal/transform/scramble"
 )
 
 const (
@@ -26,6 +27,10 @@ type masker struct {
 	// arena holds the masked columns of one batch at a time, whatever its table.
 	arena []byte
 	jobs  []job
+
+	styler *styler
+	// styled holds the columns that the styler has masked, likewise.
+	styled []format.Column
 }
 
 // job is a column that has been laid out and awaits its digests.
@@ -34,13 +39,15 @@ type job struct {
 	field   int
 }
 
-func newMasker(secret []byte) *masker {
+func newMasker(secret []byte, length int) (*masker, error) {
 	// One core is left for reading the input.
 	m := &masker{workers: make([]*worker, min(max(runtime.GOMAXPROCS(0)-1, 1), mostWorkers))}
 	for i := range m.workers {
 		m.workers[i] = &worker{hasher: keyed.NewCache(keyed.New(secret))}
 	}
-	return m
+	scrambler, err := scramble.New(secret)
+	m.styler = &styler{hasher: m.workers[0].hasher, scrambler: scrambler, length: length}
+	return m, err
 }
 
 // maskBatch emits the masked batch, in pieces if it would grow large.
@@ -62,11 +69,11 @@ func (m *masker) maskBatch(b *format.Batch, p *plan, emit transform.Emit) error 
 	return nil
 }
 
-// growth is at least the size of a batch's masked values.
+// growth is at least the size of a batch's hashed values.
 func growth(b *format.Batch, p *plan) (size int) {
 	for _, columns := range [2][]format.Column{b.Columns, b.Old} {
 		for i := range columns {
-			if r := p.recipes[i]; r != nil {
+			if r := p.recipes[i]; r != nil && r.hashes() {
 				values := b.Rows
 				if r.from.Kind == format.Array {
 					values += len(columns[i].Data) / 4 // an element takes at least its length
@@ -82,10 +89,16 @@ func (m *masker) maskPiece(b *format.Batch, p *plan, emit transform.Emit) error 
 	// The batch is lent, so the result shares its memory and does not take it over.
 	masked := *b
 	masked.Table, masked.Columns, masked.Old = p.out, slices.Clone(b.Columns), slices.Clone(b.Old)
-	m.arena, m.jobs = m.arena[:0], m.jobs[:0]
+	m.arena, m.jobs, m.styled = m.arena[:0], m.jobs[:0], m.styled[:0]
 	for _, side := range [...]struct{ out, in []format.Column }{{masked.Columns, b.Columns}, {masked.Old, b.Old}} {
 		for i := range side.in {
 			if p.recipes[i] == nil {
+				continue
+			}
+			if !p.recipes[i].hashes() {
+				if row, err := m.restyle(&side.out[i], &side.in[i], p.recipes[i]); err != nil {
+					return b.Fault(row, i, err)
+				}
 				continue
 			}
 			if row, err := m.layOut(&side.out[i], &side.in[i], p.recipes[i]); err != nil {
@@ -98,6 +111,15 @@ func (m *masker) maskPiece(b *format.Batch, p *plan, emit transform.Emit) error 
 		return err
 	}
 	return emit(&masked)
+}
+
+// restyle masks a column into buffers that last until the next batch. It returns the row of any error.
+func (m *masker) restyle(out, in *format.Column, r *recipe) (int, error) {
+	m.styled = slices.Grow(m.styled, 1)[:len(m.styled)+1]
+	buffers := &m.styled[len(m.styled)-1]
+	row, err := m.styler.column(buffers, in, r)
+	*out = *buffers
+	return row, err
 }
 
 // layOut gives out the marks of in, and room for its masked values. It returns the row of any error.
@@ -162,14 +184,22 @@ func (m *masker) maskSpelling(text string, r *recipe, to format.Type) (string, e
 	if err != nil {
 		return "", err
 	}
-	size, err := maskedSize(r.from, value, r.width())
+	masked, err := m.maskValue(value, r)
 	if err != nil {
-		return "", err
-	}
-	w, masked := m.workers[0], make([]byte, size)
-	if err := w.place(masked, value, r); err != nil {
 		return "", err
 	}
 	spelt, err := format.AppendText(nil, to, masked)
 	return string(spelt), err
+}
+
+func (m *masker) maskValue(value []byte, r *recipe) ([]byte, error) {
+	if !r.hashes() {
+		return m.styler.append(nil, r.from, value, r)
+	}
+	size, err := maskedSize(r.from, value, r.width())
+	if err != nil {
+		return nil, err
+	}
+	masked := make([]byte, size)
+	return masked, m.workers[0].place(masked, value, r)
 }

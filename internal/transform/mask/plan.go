@@ -38,17 +38,17 @@ func (p *plan) maskedNames() []string {
 	return masked
 }
 
-// maskedAs returns the name under which a column was masked. p may be nil.
-func (p *plan) maskedAs(f *format.Field) (name string, masked bool) {
+// maskedAs returns the name under which a column was masked, and how, or nil if it was not. p may be nil.
+func (p *plan) maskedAs(f *format.Field) (name string, _ *recipe) {
 	if p == nil || f.ID == 0 {
-		return "", false
+		return "", nil
 	}
 	for i, r := range p.recipes {
 		if r != nil && p.in.Fields[i].ID == f.ID {
-			return p.in.Fields[i].Name, true
+			return p.in.Fields[i].Name, r
 		}
 	}
-	return "", false
+	return "", nil
 }
 
 // aliasesWith returns the aliases of the table whose next shape is t. p may be nil.
@@ -66,8 +66,12 @@ func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
 	if !slices.ContainsFunc(p.aliases, o.config.Covers) {
 		return p, nil
 	}
-	o.choose(p, previous)
-	o.addGenerated(p)
+	if err := o.choose(p, previous); err != nil {
+		return nil, err
+	}
+	if err := o.addGenerated(p); err != nil {
+		return nil, err
+	}
 	o.warnOfRename(p, previous)
 	if err := p.checkIdentifying(t.Key, "its key"); err != nil {
 		return nil, err
@@ -76,8 +80,8 @@ func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
 		if r == nil {
 			continue
 		}
-		field := r.describe(&t.Fields[i], o.fingerprint)
-		if backfill := t.Fields[i].Backfill; backfill != nil {
+		field := r.describe(&t.Fields[i], o)
+		if backfill := t.Fields[i].Backfill; backfill != nil && r.whole.name != null {
 			masked, err := o.masker.maskSpelling(*backfill, r, field.Type)
 			if err != nil {
 				return nil, &format.ValueError{Table: t.String(), Column: field.Name, Err: err}
@@ -92,18 +96,29 @@ func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
 	return p, nil
 }
 
-func (o *operation) choose(p, previous *plan) {
+func (o *operation) choose(p, previous *plan) error {
 	for i := range p.in.Fields {
 		f := &p.in.Fields[i]
-		wanted := o.rules.wants(p.aliases, f)
-		formerName, wasMasked := previous.maskedAs(f)
-		if wanted || wasMasked {
-			p.recipes[i] = newRecipe(f, o.length)
+		c, err := o.rules.choose(p.aliases, f)
+		if err != nil {
+			return err
 		}
-		if wasMasked && !wanted && formerName != f.Name && len(f.DependsOn) == 0 {
+		wanted := c.masks()
+		formerName, former := previous.maskedAs(f)
+		if former != nil && (!wanted || previous.in.ID == p.in.ID) {
+			// Under its new name a column must not fall to a rule that shows more.
+			c = former.choice
+		}
+		if c.masks() {
+			if p.recipes[i], err = o.newRecipe(p.in, f, c); err != nil {
+				return err
+			}
+		}
+		if former != nil && !wanted && formerName != f.Name && len(f.DependsOn) == 0 {
 			o.config.Warn("%s.%s is now named %s and stays masked; give mask the new name before the next run", p.in, formerName, f.Name)
 		}
 	}
+	return nil
 }
 
 // warnOfRename tells of a table that only a former name keeps masked, since the next run will not know that name.
@@ -121,31 +136,40 @@ func (o *operation) warnOfRename(p, previous *plan) {
 }
 
 // addGenerated masks the columns that are computed from masked ones, however indirectly.
-func (o *operation) addGenerated(p *plan) {
+func (o *operation) addGenerated(p *plan) (err error) {
 	for grew := true; grew; {
 		grew = false
 		for i := range p.in.Fields {
 			f := &p.in.Fields[i]
-			if p.recipes[i] != nil || !slices.ContainsFunc(f.DependsOn, p.masks) {
+			if r := p.recipes[i]; r != nil && r.whole.name != "" || !slices.ContainsFunc(f.DependsOn, p.masks) {
 				continue
 			}
-			p.recipes[i], grew = newRecipe(f, o.length), true
+			if p.recipes[i], err = o.newRecipe(p.in, f, hashed); err != nil {
+				return err
+			}
+			grew = true
 			if o.rules.keeps(p.aliases, f) {
 				o.config.Warn("%s.%s is masked in spite of --keep, since it is generated from a masked column", p.in, f.Name)
 			}
 		}
 	}
+	return nil
 }
 
 // fewestKeyDigits is 80 bits: among a billion different values, the odds that any two collide are under one in two million.
 const fewestKeyDigits = 20
 
-// checkIdentifying refuses to mask columns that identify rows into so few digits that rows could merge.
+// checkIdentifying refuses to mask columns that identify rows in a way that could merge rows.
 func (p *plan) checkIdentifying(columns []string, role string) error {
 	for _, name := range columns {
-		if r := p.recipe(name); r != nil && r.digits < fewestKeyDigits {
+		switch r := p.recipe(name); {
+		case r == nil:
+		case !r.keepsApart():
+			return fault.Usage("mask: %s.%s is part of %s, and masked with %s its values could merge: hash it whole, give it the style shape, or leave it with --keep %q",
+				p.in, name, role, r, p.in.Name+"."+name)
+		case r.hashes() && r.digits < fewestKeyDigits:
 			return fault.Usage("mask: %[1]s.%[2]s is part of %[3]s and would get %[4]d hex digits, too few to stay unique (it takes %[5]d): "+
-				"leave it with --keep %[6]s, or make it longer", p.in, name, role, r.digits, fewestKeyDigits, fmt.Sprintf("%q", p.in.Name+"."+name))
+				"leave it with --keep %[6]s, make it longer, or give it the style shape", p.in, name, role, r.digits, fewestKeyDigits, fmt.Sprintf("%q", p.in.Name+"."+name))
 		}
 	}
 	return nil

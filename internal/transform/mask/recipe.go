@@ -2,16 +2,24 @@ package mask
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/docpath"
+	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/transform/keyed"
+	"github.com/trpipe/trpipe/internal/transform/scramble"
 )
 
 // recipe is how one column's values, or the elements of its arrays, are masked.
 type recipe struct {
+	choice
+	// editor is set where documents are masked from the inside.
+	editor *docpath.Editor
 	// from is the column's type, and element that type without its arrays.
 	from, element format.Type
 	// to is what element becomes.
@@ -36,11 +44,20 @@ const (
 	documentSuffix = "\x00\x00"
 )
 
-// newRecipe gives text at most length digits.
-func newRecipe(f *format.Field, length int) *recipe {
-	element := f.Type.Base()
-	r := &recipe{from: f.Type, element: element, to: element, digits: keyed.Digits}
+func (o *operation) newRecipe(t *format.Table, f *format.Field, c choice) (*recipe, error) {
+	element, length := f.Type.Base(), o.length
+	r := &recipe{choice: c, from: f.Type, element: element, to: element, digits: keyed.Digits}
+	if len(c.paths) > 0 {
+		o.edited = append(o.edited, r)
+	}
 	switch {
+	case docpath.Holds(element) && (c.whole.name == "" || c.whole.perScalar()):
+		r.editor = o.masker.styler.newEditor(c.inside())
+	case c.whole.name == "":
+		return nil, fmt.Errorf("mask: %s.%s is now %s, which has no paths to mask", t, f.Name, f.Type)
+	case c.whole.name == shape && !scramble.Takes(element.Kind):
+		return nil, fault.Usage("mask: %s.%s is %s, which has no shape to keep: choose hash, redact or null", t, f.Name, f.Type)
+	case c.whole.name == shape || c.whole.name == null:
 	case element.Kind == format.JSON:
 		r.prefix, r.suffix = `"`, `"`
 	case element.Kind == format.Document:
@@ -56,7 +73,21 @@ func newRecipe(f *format.Field, length int) *recipe {
 	default:
 		r.to, r.digits = format.Type{Kind: format.Text}, length
 	}
-	return r
+	return r, nil
+}
+
+// hashes reports whether the whole value is hashed.
+func (r *recipe) hashes() bool { return r.whole.name == hash }
+
+// keepsApart reports whether values that differ still do once masked.
+func (r *recipe) keepsApart() bool { return r.editor == nil && (r.hashes() || r.whole.name == shape) }
+
+// identity tells the recipe from any that gives other values.
+func (r *recipe) identity(f *format.Field, o *operation) string {
+	if r.hashes() {
+		return names.Digest("hmac-sha256", o.fingerprint, r.to.Kind.String(), strconv.Itoa(r.digits), f.Masked)
+	}
+	return names.Digest(r.String(), o.fingerprint, strconv.Itoa(o.length), f.Masked)
 }
 
 // width is the size of a masked value or element.
@@ -68,10 +99,10 @@ func (r *recipe) width() int {
 }
 
 // describe returns the masked column. It names what it keeps, so that nothing added to Field gets through unseen.
-func (r *recipe) describe(f *format.Field, fingerprint string) format.Field {
+func (r *recipe) describe(f *format.Field, o *operation) format.Field {
 	masked := format.Field{
-		Name: f.Name, Type: withElement(f.Type, r.to), Nullable: f.Nullable, ID: f.ID,
-		Masked: names.Digest("hmac-sha256", fingerprint, r.to.Kind.String(), strconv.Itoa(r.digits), f.Masked),
+		Name: f.Name, Type: withElement(f.Type, r.to), Nullable: f.Nullable || r.whole.name == null, ID: f.ID,
+		Masked: r.identity(f, o),
 	}
 	if holdsFreeText(f) && lenientNative.MatchString(f.Native) {
 		masked.Native = f.Native
@@ -115,4 +146,14 @@ func withoutNegativeZero(number []byte) []byte {
 		return number[1:]
 	}
 	return number
+}
+
+// found reports whether a path of the recipe's has led to a value, or is covered by the mask of the whole column.
+func (r *recipe) found(path docpath.Path) bool {
+	for i, p := range r.inside() {
+		if slices.Equal(p.path, path) && (r.editor == nil || r.editor.Found(i)) {
+			return true
+		}
+	}
+	return false
 }

@@ -10,12 +10,39 @@ import (
 )
 
 // rules are the columns that the command line asks for.
-type rules struct{ named, kept transform.Patterns }
+type rules struct {
+	named []rule
+	kept  transform.Patterns
+	// rest is the style for the free text that no name matches. It has no name where that is left alone.
+	rest style
+}
 
-func parseRules(call command.Call) (r *rules, err error) {
-	r = &rules{}
-	if r.named, err = transform.ParsePatterns("mask", call.Args); err != nil {
+type rule struct {
+	transform.Target
+	style style
+}
+
+func parseRules(call command.Call) (*rules, error) {
+	usual, err := parseStyle(call.Flags.String("style"))
+	if err != nil {
 		return nil, err
+	}
+	targets, err := transform.ParseTargets("mask", call.Args)
+	if err != nil {
+		return nil, err
+	}
+	r := &rules{}
+	if len(targets) == 0 || call.Flags.IsSet("style") {
+		r.rest = usual
+	}
+	for _, target := range targets {
+		named := rule{target, usual}
+		if target.Setting == "" {
+			r.rest = style{}
+		} else if named.style, err = parseStyle(target.Setting); err != nil {
+			return nil, err
+		}
+		r.named = append(r.named, named)
 	}
 	r.kept, err = transform.ParsePatterns("mask", call.Flags.StringSlice("keep"))
 	return r, err
@@ -26,10 +53,35 @@ func (r *rules) keeps(aliases []*format.Table, f *format.Field) bool {
 }
 
 func (r *rules) wants(aliases []*format.Table, f *format.Field) bool {
-	if len(r.named) == 0 {
-		return holdsFreeText(f) && !r.keeps(aliases, f)
+	c, err := r.choose(aliases, f)
+	return err != nil || c.masks()
+}
+
+// choose lets the last name that matches a column decide its style.
+func (r *rules) choose(aliases []*format.Table, f *format.Field) (c choice, err error) {
+	if r.keeps(aliases, f) {
+		return c, nil
 	}
-	return r.named.Match(aliases, f.Name) && !r.keeps(aliases, f)
+	for _, named := range r.named {
+		if !named.Columns().Match(aliases, f.Name) {
+			continue
+		}
+		if len(named.Path) == 0 {
+			c.whole = named.style
+			continue
+		}
+		enters, err := named.Enters("mask", aliases[len(aliases)-1], f)
+		if err != nil {
+			return c, err
+		}
+		if enters {
+			c.paths = append(c.paths, pathStyle{named.Path, named.style})
+		}
+	}
+	if !c.masks() && holdsFreeText(f) {
+		c.whole = r.rest
+	}
+	return c, nil
 }
 
 func holdsFreeText(f *format.Field) bool {
@@ -40,5 +92,10 @@ func holdsFreeText(f *format.Field) bool {
 // check refuses a pattern that matches no column of the tables that are covered.
 func (r *rules) check(tables []*format.Table, covers func(*format.Table) bool) error {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t *format.Table) bool { return !covers(t) })
-	return cmp.Or(r.named.Check("mask", tables), r.kept.Check("mask --keep", tables))
+	for _, named := range r.named {
+		if err := cmp.Or(named.Columns().Check("mask", tables), named.CheckPath("mask", tables)); err != nil {
+			return err
+		}
+	}
+	return r.kept.Check("mask --keep", tables)
 }
