@@ -24,6 +24,9 @@ type caster struct {
 	wide, fit   []byte
 }
 
+// Exact returns the conversion that fails on any value which the type cannot hold as it is, or nil if it can hold none.
+func Exact(from, to format.Type) convert.Func { return conversion(from, to, nil) }
+
 // conversion returns nil if no value could make it.
 func conversion(from, to format.Type, lost *int64) convert.Func {
 	if from.Kind == format.Array && to.Kind == format.Array {

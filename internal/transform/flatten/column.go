@@ -1,0 +1,114 @@
+package flatten
+
+import (
+	"fmt"
+
+	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/convert"
+	"github.com/trpipe/trpipe/internal/docpath"
+	"github.com/trpipe/trpipe/internal/transform/cast"
+)
+
+// column is where the values of one path go.
+type column struct {
+	node *node
+	typ  format.Type
+	// declared says that the user gave the type, and mixed that it is text for want of another.
+	declared, mixed bool
+	backfill        *string
+
+	values [2]format.Column
+	// converters has, for each kind of value met, the way to typ.
+	converters [format.Document + 1]convert.Func
+	scratch    []byte
+}
+
+func (c *column) retype(typ format.Type) {
+	c.typ = typ
+	clear(c.converters[:])
+}
+
+func inferredType(kind format.Kind) format.Type {
+	if kind == format.TimestampTZ {
+		return format.Type{Kind: kind, Scale: 3} // BSON counts milliseconds
+	}
+	return format.Type{Kind: kind}
+}
+
+// widen returns the kind for a column that meets a value of another. It goes only
+// where a database can follow with the values that it holds spelt as we spell them.
+func widen(column, value format.Kind) (_ format.Kind, exists bool) {
+	isNumber := value == format.Int64 || value == format.Decimal || value == format.Float64
+	switch column {
+	case format.Float64:
+		return column, isNumber
+	case format.Int64, format.Decimal:
+		if isNumber {
+			return format.Decimal, true
+		}
+		return format.Text, true
+	}
+	return format.Text, column == format.Text || column == format.Bool || column == format.JSON
+}
+
+func (c *column) append(side side, v docpath.Value, kind format.Kind) (err error) {
+	values := &c.values[side]
+	var data []byte
+	switch {
+	case c.typ.Kind == format.JSON || c.typ == inferredType(kind):
+		data, err = v.Append(values.Data, c.typ.Kind)
+	case kind == format.JSON && (c.typ.Kind == format.Array || c.typ.Kind == format.Document):
+		data, err = c.parse(values.Data, v)
+	default:
+		data, err = c.convert(values.Data, v, kind)
+	}
+	if err != nil {
+		return err
+	}
+	if size := len(data) - len(values.Data); size > format.MaxValue {
+		return format.ValueTooLarge(size)
+	}
+	values.Data = data
+	values.End()
+	return nil
+}
+
+// parse reads an array's elements in the widest type of their kind, so that converting them checks that they fit.
+func (c *column) parse(dst []byte, v docpath.Value) ([]byte, error) {
+	text, err := v.AppendJSON(c.scratch[:0])
+	if err != nil {
+		return nil, err
+	}
+	start := len(text)
+	if c.scratch, err = format.ParseJSON(text, unbounded(c.typ), text, format.Plain); err != nil {
+		return nil, err
+	}
+	if c.converters[format.Array] == nil {
+		c.converters[format.Array] = cast.Exact(unbounded(c.typ), c.typ)
+	}
+	return c.converters[format.Array](dst, c.scratch[start:])
+}
+
+func unbounded(t format.Type) format.Type {
+	switch t.Kind {
+	case format.Array:
+		return format.ArrayOf(unbounded(*t.Elem))
+	case format.Time, format.Timestamp, format.TimestampTZ:
+		return format.Type{Kind: t.Kind, Scale: 9}
+	case format.Float32, format.Float64:
+		return format.Type{Kind: format.Decimal}
+	}
+	return format.Type{Kind: t.Kind}
+}
+
+func (c *column) convert(dst []byte, v docpath.Value, kind format.Kind) (_ []byte, err error) {
+	if c.converters[kind] == nil {
+		if c.converters[kind] = cast.Exact(inferredType(kind), c.typ); c.converters[kind] == nil {
+			return nil, fmt.Errorf("a value of type %s cannot be %s", kind, c.typ)
+		}
+	}
+	if c.scratch, err = v.Append(c.scratch[:0], kind); err != nil {
+		return nil, err
+	}
+	return c.converters[kind](dst, c.scratch)
+}
