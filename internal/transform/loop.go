@@ -45,7 +45,8 @@ func (l *loop) run(steps []*step) error {
 			return err
 		}
 	}
-	return nil
+	// Where an operation has ended the run, those before it have yet to close and report.
+	return chain(&format.End{})
 }
 
 func (s *step) holds() bool {
@@ -62,8 +63,7 @@ func (l *loop) idle(steps []*step) error {
 			return err
 		}
 	}
-	// Where an operation has ended the run, those before it have yet to close and report.
-	return chain(&format.End{})
+	return nil
 }
 
 func (l *loop) handle(frame format.Frame, chain Emit) error {
