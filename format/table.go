@@ -29,6 +29,8 @@ type Table struct {
 	Sparse bool `json:"sparse,omitempty"`
 	// Accumulates says that the table keeps rows which the source no longer has, so a copy adds to it.
 	Accumulates bool `json:"accumulates,omitempty"`
+	// SoftDelete names the column that a writer's --soft-delete has added, in rows that it set aside.
+	SoftDelete string `json:"soft_delete,omitempty"`
 	// Definitions are the table's indexes and constraints, other than its key.
 	Definitions []Definition `json:"definitions,omitempty"`
 }

@@ -93,16 +93,6 @@ func TestRowsAreDroppedOnlyWithTheirView(t *testing.T) {
 	b.is("SELECT count() FROM _trpipe_data_t", "1")
 }
 
-func TestAKeyThatIsMaskedOtherwiseIsRefused(t *testing.T) {
-	b := newBed(t)
-	b.Write("rows", strings.Join(whole(keyed, []string{"id text"}, `"id":"ana"`), "\n")+"\n")
-	b.OK("TR_MASK_KEY=one tr-map mask < rows | tr-write ch")
-	b.OK("TR_MASK_KEY=one tr-map mask < rows | tr-write ch")
-	b.Ends("TR_MASK_KEY=two tr-map mask < rows | tr-write ch", 1, "show twice", "--mode t:replace")
-	b.OK("TR_MASK_KEY=two tr-map mask < rows | tr-write ch --mode t:replace")
-	b.is("SELECT count() FROM t", "1")
-}
-
 func TestAColumnMayHideThePartitionID(t *testing.T) {
 	b := newBed(t)
 	b.db.SQL("CREATE TABLE t (id Int32, _partition_id String) ENGINE MergeTree ORDER BY id")

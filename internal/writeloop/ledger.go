@@ -25,6 +25,9 @@ type record struct {
 	Masked   []format.Field `json:"masked,omitempty"`
 	MaskedIn string         `json:"masked_in,omitempty"`
 
+	// And how each column of its key is masked, which is empty for one in the clear.
+	KeyMasks map[string]string `json:"key_masks,omitempty"`
+
 	// With both: how far the pipeline has come with the table.
 	Copy       string            `json:"copy,omitempty"`
 	Replacing  bool              `json:"replacing,omitempty"`

@@ -99,7 +99,10 @@ func (l *loop) run(ctx context.Context, in *stage.Input) error {
 		}
 		l.config.Progress.Observe(frame)
 		if schema, ok := frame.(*format.Schema); l.config.DryRun && ok {
-			return l.describe(ctx, schema.Tables)
+			if err := l.describe(ctx, schema.Tables); err != nil {
+				return err
+			}
+			return l.checkMasks()
 		}
 		if frames != nil && frame != nil && !l.config.DryRun {
 			if err := frames.Frame(frame); err != nil {

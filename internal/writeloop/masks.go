@@ -1,15 +1,52 @@
 package writeloop
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/names"
 )
 
-// checkMasks refuses to mix two ways of masking in a column, and to let a rename take its mask off.
-func (l *loop) checkMasks(t *table) error {
+// checkMasks checks the tables that have been described and not yet prepared.
+func (l *loop) checkMasks() error {
+	for _, t := range l.unprepared {
+		if err := cmp.Or(l.checkColumnMasks(t), l.checkKeyMasks(t)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkKeyMasks refuses an upsert whose keys cannot match those that any earlier run wrote.
+func (l *loop) checkKeyMasks(t *table) error {
+	if l.keeper == nil || !t.Found.HasRows || t.Replacing || t.Mode == adaptors.Append {
+		return nil
+	}
+	written, coming := l.ledger.get("", t.String()).KeyMasks, keyMasks(t.Table)
+	for _, name := range t.Key {
+		if mask, known := written[name]; known && mask != coming[name] {
+			return fmt.Errorf("table %s: its key column %q is not masked as the stream's is, so every row would show twice: "+
+				"use the same mask and secret, or copy it again with --mode %s:replace", t, name, names.Scope(t.source.Name))
+		}
+	}
+	return nil
+}
+
+func keyMasks(t *adaptors.Table) map[string]string {
+	masks := map[string]string{}
+	for _, f := range t.Stream.Fields {
+		if slices.Contains(t.Key, f.Name) {
+			masks[f.Name] = f.Masked
+		}
+	}
+	return masks
+}
+
+// checkColumnMasks refuses to mix two ways of masking in a column, and to let a rename take its mask off.
+func (l *loop) checkColumnMasks(t *table) error {
 	fresh, alterations := t.Copying && !t.Resumed, t.Alterations()
 	if t.Previous == nil && t.Found.Exists {
 		alterations = l.ledger.get("", t.String()).unmaskedByRename(t.source)

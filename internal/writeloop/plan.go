@@ -218,11 +218,11 @@ func (l *loop) explain(t *table) string {
 
 // prepare changes the target for the tables described since it was last called.
 func (l *loop) prepare(ctx context.Context) error {
+	if err := l.checkMasks(); err != nil {
+		return err
+	}
 	var tables []*table
 	for _, t := range l.unprepared {
-		if err := l.checkMasks(t); err != nil {
-			return err
-		}
 		if !t.doubtful {
 			tables = append(tables, t)
 		}
@@ -276,8 +276,11 @@ func (l *loop) noteOwner(t *table) {
 		r.Origin, r.Pipeline, t.owner = t.owner.Origin, t.owner.Pipeline, nil
 	}
 	r.noteMasks(t.source)
+	if len(t.Key) > 0 || t.Replacing {
+		r.KeyMasks = keyMasks(t.Table)
+	}
 	// A missing record means mixed rows as well, so none is made just to say that.
-	if r.Version > 0 || r.Origin != "" || r.Pipeline != "" || len(r.Masked) > 0 {
+	if r.Version > 0 || r.Origin != "" || r.Pipeline != "" || len(r.Masked)+len(r.KeyMasks) > 0 {
 		l.ledger.put("", t.String(), r)
 	}
 }

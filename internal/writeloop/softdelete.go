@@ -17,11 +17,15 @@ func planSoftDelete(t *adaptors.Table) error {
 	if len(t.Key) == 0 {
 		return fault.Usage("--soft-delete needs a key to find a row by, and table %s has none", t.Stream)
 	}
-	if t.Stream.Index(softDeleteColumn) >= 0 {
+	switch has := t.Stream.Index(softDeleteColumn) >= 0; {
+	case has && t.Stream.SoftDelete == softDeleteColumn:
+		t.SoftDelete = softDeleteColumn
+		return nil
+	case has:
 		return fault.Usage("--soft-delete adds the column %s, which table %s already has", softDeleteColumn, t.Stream)
 	}
 	t.SoftDelete, t.Stream = softDeleteColumn, t.Stream.Clone()
-	t.Stream.Sparse = true
+	t.Stream.SoftDelete, t.Stream.Sparse = softDeleteColumn, true
 	t.Stream.Fields = append(t.Stream.Fields, format.Field{Name: softDeleteColumn, Type: format.Type{Kind: format.TimestampTZ, Scale: 6}, Nullable: true})
 	// A deleted row keeps its values, which a living row may then take.
 	t.Stream.Definitions = slices.DeleteFunc(t.Stream.Definitions, func(d format.Definition) bool { return d.Kind != format.DefinesIndex })
@@ -38,11 +42,14 @@ func checkSoftDelete(t *table) error {
 
 // softDelete turns deletes into updates of that column, for a table that has it.
 func softDelete(t *table, b *format.Batch) *format.Batch {
-	if t.SoftDelete == "" {
+	at := t.Stream.Index(t.SoftDelete)
+	// Replayed rejects bring the column with them.
+	brought := at < len(b.Columns)
+	if t.SoftDelete == "" || brought && b.IsCopy() {
 		return b
 	}
 	out := format.NewBatch(t.Stream)
-	deletedAt := &out.Columns[len(b.Columns)]
+	deletedAt := &out.Columns[at]
 	if b.IsCopy() {
 		for range b.Rows {
 			deletedAt.AppendMark(format.Null)
@@ -56,7 +63,7 @@ func softDelete(t *table, b *format.Batch) *format.Batch {
 			for i := range b.Columns {
 				if slices.Contains(key, i) {
 					out.Columns[i].AppendFrom(b.Before(i, row), row)
-				} else {
+				} else if i != at {
 					out.Columns[i].AppendMark(format.Unchanged)
 				}
 			}
@@ -69,7 +76,9 @@ func softDelete(t *table, b *format.Batch) *format.Batch {
 			for i := range b.Old {
 				out.OldColumns()[i].AppendFrom(&b.Old[i], row)
 			}
-			deletedAt.AppendMark(format.Null)
+			if !brought {
+				deletedAt.AppendMark(format.Null)
+			}
 		}
 		out.EndChange(change)
 	}

@@ -90,9 +90,6 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 		if r.was == nil {
 			r.column, err = w.added(ctx, t, s, f, wanted)
 		} else {
-			if t.keyed() && slices.Contains(t.Key, f.Name) && s.rows != "0" && !t.Replacing && r.was.origin != nil && r.was.origin.Masked != f.Masked {
-				return nil, fmt.Errorf("its key column %q is not masked as the stream's is, so every row would show twice: use the same mask and secret, or %s", f.Name, w.copyAgain(t))
-			}
 			kept[r.was], r.defaultKind, r.defaultValue = true, r.was.defaultKind, r.was.defaultValue
 			if r.typ, err = w.retyped(t, s, r.was, wanted); slices.Contains(s.mark.Key, r.was.name) {
 				key = append(key, f.Name)

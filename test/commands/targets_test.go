@@ -1,0 +1,76 @@
+package commands_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/trpipe/trpipe/internal/testbed"
+)
+
+// database is a target that keeps records, a PostgreSQL source, and a shell that reaches both.
+type database struct {
+	*testbed.Shell
+	source *testbed.Postgres
+	// write is the command that writes to the target, and sql queries it.
+	write string
+	sql   func(string) string
+}
+
+func onEachDatabase(t *testing.T, setup string, test func(*testing.T, database)) {
+	t.Parallel()
+	for _, system := range []string{"pg", "ch"} {
+		t.Run(system, func(t *testing.T) {
+			t.Parallel()
+			d := database{source: testbed.NewPostgres(t), write: "tr-write " + system}
+			d.source.SQL(setup)
+			d.Shell = testbed.NewShell(t, d.source.Variables()...)
+			if system == "pg" {
+				target := testbed.NewPostgres(t)
+				d.sql = target.SQL
+				d.Set("TR_TARGET=" + target.URL)
+			} else {
+				target := testbed.NewClickHouse(t)
+				d.sql = target.SQL
+				d.Set("TR_TARGET=" + target.URL)
+			}
+			test(t, d)
+		})
+	}
+}
+
+func TestAKeyThatIsMaskedOtherwiseIsRefused(t *testing.T) {
+	onEachDatabase(t, "CREATE TABLE t (id text PRIMARY KEY); INSERT INTO t VALUES ('ana')", func(t *testing.T, d database) {
+		under := func(secret string) string { return "tr-read pg | TR_MASK_KEY=" + secret + " tr-map mask | " + d.write }
+		unmasked := "tr-read pg | " + d.write
+		d.OK(unmasked)
+		for _, line := range []string{under("one"), under("two"), unmasked} {
+			d.Ends(line+" --dry-run", 1, "show twice")
+			d.Ends(line, 1, "show twice", "--mode t:replace")
+			d.OK(line + " --mode t:replace")
+			d.OK(line)
+			testbed.Equal(t, d.sql("SELECT count(*) FROM t"), "1")
+		}
+	})
+}
+
+func TestRejectsAreReplayedUnderSoftDelete(t *testing.T) {
+	onEachDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)", func(t *testing.T, d database) {
+		write, table := d.write+" --soft-delete", "t"
+		if strings.HasSuffix(d.write, "ch") {
+			table = "_trpipe_data_t"
+		}
+		tail := "tr-tail pg --state s --once | " + write + " --rejects bad"
+		d.OK(tail)
+		d.sql("ALTER TABLE " + table + " ADD CONSTRAINT picky CHECK (id < 2 AND _deleted_at IS NULL)")
+		d.source.SQL("INSERT INTO t VALUES (2, 2); DELETE FROM t WHERE id = 1")
+		d.Ends(tail, 0, "2 rows refused")
+		d.sql("ALTER TABLE " + table + " DROP CONSTRAINT picky")
+		for _, replay := range []string{write + " < bad", "tr-read file bad | " + write} {
+			d.OK(replay)
+			testbed.Equal(t, d.sql("SELECT n FROM t WHERE _deleted_at IS NULL"), "2")
+			testbed.Equal(t, d.sql("SELECT n FROM t WHERE _deleted_at IS NOT NULL"), "1")
+		}
+		d.source.SQL("ALTER TABLE t ADD _deleted_at timestamptz")
+		d.Ends("tr-read pg | "+write, 2, "already has")
+	})
+}
