@@ -81,8 +81,8 @@ func (t *Table) KeyIndexes() []int {
 type Alteration struct{ Before, After *format.Field }
 
 // Alterations lists the columns that were dropped, then those renamed, retyped
-// or made nullable, then those added. A dropped column stays in the target and
-// takes NULL from then on. An added one gives existing rows its Backfill.
+// or made nullable, then those added. A dropped column stays in the target, and
+// new rows get NULL there. An added one gives existing rows its Backfill.
 func (t *Table) Alterations() []Alteration {
 	if t.Previous == nil {
 		return nil

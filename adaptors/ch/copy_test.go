@@ -76,7 +76,7 @@ func TestACopyIntoOurTableOfAnotherShape(t *testing.T) {
 	b := newBed(t)
 	b.write("", whole(keyed, []string{"id int16", "gone text", "d decimal(5,2)", "at timestamptz"}, `"id":1,"gone":"a","d":"2.50","at":"2024-01-01T00:00:10.5Z"`)...)
 	other := whole(keyed, []string{"id int64", "d decimal", "at timestamptz", "n int32"}, `"id":5000000000,"d":"NaN","at":"infinity","n":4`)
-	b.Ends(b.line("--type at=String", other...), 0, `no column "gone"`)
+	b.write("--type at=String", other...)
 	b.holds(`1 a 2.50 2024-01-01T00:00:10.5Z \N`, `5000000000 \N NaN infinity 4`)
 	b.Ends(b.line("", whole(keyed, []string{"id int64", "n uuid"})...), 1, `"n"`, "--mode t:replace")
 

@@ -24,7 +24,7 @@ func TestADroppedSortingColumnLeavesEachRowOnce(t *testing.T) {
 	b := newBed(t)
 	b.write("--order-by status", start("p", sorted, sortedRow, `"id":2,"status":"new","n":2`)...)
 	b.write("", follow(1, 3, []string{"id int32", "n int32 3"}, updated(2, `"id":1,"n":5`), deleted(3, 2))...)
-	b.holds(`1 \N 5`)
+	b.holds("1 new 5")
 }
 
 func TestASortingColumnCanBeRenamed(t *testing.T) {

@@ -25,8 +25,12 @@ type Net struct {
 	// itself in Deletes or Upserts.
 	Upserts *format.Batch
 
-	key []int
+	key    []int
+	reborn map[int]bool
 }
+
+// Reborn reports whether a row of Upserts is a new one, under a key that another row left during the run.
+func (n *Net) Reborn(row int) bool { return n.reborn[row] }
 
 // Moved reports whether a row of Upserts had another key before the run.
 func (n *Net) Moved(row int) bool {
@@ -63,6 +67,8 @@ type slot struct {
 	origin  int32
 	gone    bool
 	wasFree bool
+	// vacated says that a row has left the key, by a delete or a move.
+	vacated bool
 }
 
 // Collapser keeps its memory from one run to the next. The zero value is ready.
@@ -78,7 +84,7 @@ type Collapser struct {
 func (c *Collapser) Collapse(changes adaptors.Changes) (*Net, error) {
 	t := changes.Table
 	c.key = t.KeyIndexes()
-	net := &Net{Deletes: format.NewBatch(t.Stream), Upserts: format.NewBatch(t.Stream), key: c.key}
+	net := &Net{Deletes: format.NewBatch(t.Stream), Upserts: format.NewBatch(t.Stream), key: c.key, reborn: map[int]bool{}}
 	if len(c.key) == 0 {
 		return net, collapseKeyless(net, changes.Batches)
 	}
@@ -100,9 +106,12 @@ func (c *Collapser) Collapse(changes adaptors.Changes) (*Net, error) {
 	for _, s := range c.slots {
 		if s.gone {
 			c.emitDelete(net.Deletes, s)
-		} else {
-			c.emitUpsert(net.Upserts, s)
+			continue
 		}
+		if s.vacated && s.origin == inserted {
+			net.reborn[net.Upserts.Rows] = true
+		}
+		c.emitUpsert(net.Upserts, s)
 	}
 	return net, nil
 }
@@ -168,6 +177,7 @@ func (c *Collapser) find(b *format.Batch, row int, side func(column, row int) *f
 func (c *Collapser) add(b *format.Batch, row int) error {
 	op, this := b.Ops[row], int32(len(c.refs))
 	change, origin := ref{batch: b, row: int32(row), earlier: inserted}, int32(inserted)
+	left := int32(-1)
 	if op != format.Insert {
 		index, first, err := c.find(b, row, b.Before)
 		if err != nil {
@@ -183,7 +193,7 @@ func (c *Collapser) add(b *format.Batch, row int) error {
 			// The row is gone, so there is nothing to update.
 			return nil
 		}
-		s.last, s.gone = this, true
+		s.last, s.gone, left = this, true, index
 	}
 	c.refs = append(c.refs, change)
 	if op == format.Delete {
@@ -194,6 +204,7 @@ func (c *Collapser) add(b *format.Batch, row int) error {
 		return err
 	}
 	s := &c.slots[index]
+	s.vacated = s.vacated || s.gone && index != left
 	s.last, s.origin, s.gone, s.wasFree = this, origin, false, s.wasFree || first
 	return nil
 }

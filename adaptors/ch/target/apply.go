@@ -210,7 +210,7 @@ func (w *writer) match(ctx context.Context, t *table, run []*format.Batch) error
 	// that has since moved or gone, nothing but a record of the write can stop it.
 	q.staged = t.matching == byDeleting || net.Deletes.Rows > 0 && (!t.writes.buries() || t.dest.mark == nil && t.Stream.Sparse) ||
 		slices.ContainsFunc(run, func(b *format.Batch) bool { return movesSparsely(t, b) })
-	if q.staged || len(q.sparse) > 0 || t.matching == byTombstone {
+	if q.staged || len(q.sparse) > 0 || t.matching == byTombstone || t.writes.readsOld() {
 		return q.write(ctx, w.lastPosition(run))
 	}
 	blocks := slices.DeleteFunc([]*block.Block{upserts, deletes}, func(b *block.Block) bool { return b.Rows == 0 })
@@ -230,18 +230,21 @@ func sparseFields(b *format.Batch) (fields []int) {
 	return fields
 }
 
-// movesSparsely reports whether some change gives a row another key without sending all its values.
+// movesSparsely reports whether some change gives a row another key without sending all the values that it has in the target.
 func movesSparsely(t *table, b *format.Batch) bool {
 	if len(b.Old) == 0 {
 		return false
 	}
 	key := t.KeyIndexes()
-	for _, field := range sparseFields(b) {
-		for row := range b.Columns[field].Marks {
-			moved := func(i int) bool { return string(b.Before(i, row).Value(row)) != string(b.After(i, row).Value(row)) }
-			if b.After(field, row).Mark(row) == format.Unchanged && slices.ContainsFunc(key, moved) {
-				return true
-			}
+	sparse := sparseFields(b)
+	if len(sparse) == 0 && len(t.writes.kept) == 0 {
+		return false
+	}
+	for row, op := range b.Ops {
+		moved := func(i int) bool { return string(b.Before(i, row).Value(row)) != string(b.After(i, row).Value(row)) }
+		unsent := func(i int) bool { return b.After(i, row).Mark(row) == format.Unchanged }
+		if op == format.Update && (len(t.writes.kept) > 0 || slices.ContainsFunc(sparse, unsent)) && slices.ContainsFunc(key, moved) {
+			return true
 		}
 	}
 	return false

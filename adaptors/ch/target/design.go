@@ -98,7 +98,7 @@ func (w *writer) chooseDesign(ctx context.Context, t *table) error {
 // checkDesign has the server work out the expressions on one row of the table's shape.
 func (w *writer) checkDesign(ctx context.Context, t *table) error {
 	columns := session.List(w.newColumns(t), func(c column) string {
-		return "defaultValueOfTypeName(" + session.Text(c.typ.String()) + ") AS " + session.Name(c.name)
+		return c.blank() + " AS " + session.Name(c.name)
 	})
 	for flag, expressions := range map[string][]string{"--order-by": t.design.expressions(), "--partition-by": chtype.Split(t.design.PartitionBy)} {
 		if len(expressions) == 0 {

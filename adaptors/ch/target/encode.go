@@ -19,6 +19,10 @@ type writes struct {
 	values []value
 	// version and deleted are the engine's columns, each if it is for us to fill.
 	version, deleted *column
+	// kept has the columns in which an upsert leaves the old row's values.
+	kept []column
+	// rank is the engine's version column, if an upsert may lower it.
+	rank *column
 }
 
 // value is a column that gets a field of the stream, or NULL if field is -1.
@@ -41,6 +45,19 @@ func (ws *writes) columns() (all []column) {
 	return all
 }
 
+// given lists the columns that take their values from a block whether or not there is an old row.
+func (ws *writes) given() []column {
+	return slices.DeleteFunc(ws.columns(), func(c column) bool {
+		return slices.ContainsFunc(ws.kept, func(kept column) bool { return kept.name == c.name })
+	})
+}
+
+// whole lists the columns of a write that has looked at the old rows.
+func (ws *writes) whole() []column { return append(ws.given(), ws.kept...) }
+
+// readsOld reports whether every upsert must look at the old row.
+func (ws *writes) readsOld() bool { return len(ws.kept) > 0 || ws.rank != nil }
+
 // buries reports whether a delete can be written as a tombstone.
 func (ws *writes) buries() bool { return ws.version != nil && ws.deleted != nil }
 
@@ -62,13 +79,16 @@ func (t *table) ownColumns(s *stored) (version, deleted *column) {
 func (w *writer) planWrites(t *table, s *stored) (*writes, error) {
 	ws := &writes{}
 	ws.version, ws.deleted = t.ownColumns(s)
+	if t.keyed() {
+		ws.kept, ws.rank = t.keptColumns(s), t.rankColumn(s)
+	}
 	for i, f := range t.Stream.Fields {
 		c := s.column(f.Name)
 		switch {
 		case c == nil:
 			return nil, fmt.Errorf("table %s has no column %q: add it, as %s, or leave it out of the stream with --columns",
 				t, f.Name, defaultType(&f, f.Nullable, &w.server))
-		case c.computed() && f.Generated != "":
+		case c.computed() && f.Generated != "" && (!ws.readsOld() || !slices.Contains(t.Key, f.Name)):
 			continue
 		case c.computed():
 			return nil, fmt.Errorf("%s.%s is %s, so it cannot take the stream's values: leave it out with --columns", t, c.name, c.defaultKind)

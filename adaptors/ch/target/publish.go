@@ -59,7 +59,7 @@ func (w *writer) complete(ctx context.Context, t *table) error {
 	// The old rows that the copy did not bring stay: as they are, or marked as deleted.
 	var columns, values []string
 	for _, c := range t.live.columns {
-		if c.computed() || c.defaultKind == "EPHEMERAL" {
+		if !c.holdsValue() {
 			continue
 		}
 		value := session.Name(c.name)
@@ -94,7 +94,7 @@ func (w *writer) catchUp(ctx context.Context, t *table) error {
 // buryTwins removes the older of two rows with one key, where a copy brought a row again with another place in the sort order.
 func (w *writer) buryTwins(ctx context.Context, t *table) error {
 	key, v := session.List(t.Key, session.Name), session.Name(versionColumn)
-	return w.insertSelect(ctx, t.dest, namesOf(t.writes.columns()), fmt.Sprintf("SELECT %s FROM %s WHERE (%s, %s) NOT IN (SELECT %[3]s, max(%[4]s) FROM %[2]s GROUP BY %[3]s)",
+	return w.insertSelect(ctx, t.dest, namesOf(t.writes.whole()), fmt.Sprintf("SELECT %s FROM %s WHERE (%s, %s) NOT IN (SELECT %[3]s, max(%[4]s) FROM %[2]s GROUP BY %[3]s)",
 		t.tombstone(session.Name, v+" + 1"), w.current(t.dest), key, v))
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ClickHouse/ch-go"
+
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/ch/session"
 	"github.com/trpipe/trpipe/format"
@@ -16,6 +18,8 @@ import (
 const (
 	scratchPurpose = "scratch"
 	redoPurpose    = "redo"
+	// inboxPurpose is for copied rows that have yet to be compared with the old ones.
+	inboxPurpose = "inbox"
 	// goneColumn marks the rows of a redo table that only name a key to DELETE.
 	goneColumn = names.OwnPrefix + "_gone"
 )
@@ -31,13 +35,13 @@ type redo struct {
 	Position format.Position `json:"position,omitzero"`
 }
 
-func (w *writer) createScratch(ctx context.Context, t *table, columns []column, r redo) (*stored, error) {
+func (w *writer) createScratch(ctx context.Context, t *table, purpose string, columns []column, r redo) (*stored, error) {
 	r.Into, r.Key = t.dest.name, t.Key
 	var bare []column
 	for _, c := range columns {
 		bare = append(bare, column{name: c.name, typ: c.typ})
 	}
-	s := w.blueprint(workName(t.Name, scratchPurpose), bare, mark{Redo: &r}, false)
+	s := w.blueprint(workName(t.Name, purpose), bare, mark{Redo: &r}, false)
 	if err := w.create(ctx, s); err != nil {
 		return nil, err
 	}
@@ -45,6 +49,18 @@ func (w *writer) createScratch(ctx context.Context, t *table, columns []column, 
 		t.provisional = append(t.provisional, s.name)
 	}
 	return s, nil
+}
+
+// stage writes the rows of a query to dest, by way of a redo table.
+func (w *writer) stage(ctx context.Context, t *table, columns []column, r redo, query string, tables ...ch.ExternalTable) error {
+	scratch, err := w.createScratch(ctx, t, scratchPurpose, columns, r)
+	if err != nil {
+		return err
+	}
+	if err := w.insertSelect(ctx, scratch, namesOf(columns), query, tables...); err != nil {
+		return err
+	}
+	return w.carryOut(ctx, t, scratch)
 }
 
 // carryOut commits a scratch table, and writes it to dest.

@@ -110,9 +110,6 @@ func (w *writer) reviseOurs(ctx context.Context, t *table, s *stored) (revisions
 	for i := range s.columns {
 		if c := &s.columns[i]; !kept[c] && c.origin != nil {
 			r := revision{was: c, column: retired(*c)}
-			if t.Previous == nil && t.keyed() && !c.origin.Dropped && s.rows != "0" {
-				w.config.Warn("the stream has no column %q, so the rows that it writes to table %s get NULL there", c.name, t)
-			}
 			if t.Stream.Index(c.name) >= 0 {
 				r.name = freeName(t, s, c.name+"_dropped")
 			}

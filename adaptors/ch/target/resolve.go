@@ -27,6 +27,8 @@ const (
 	needsColumn = names.OwnPrefix + "_needs"
 	rowColumn   = names.OwnPrefix + "_row"
 	foundColumn = names.OwnPrefix + "_found"
+	// rebornColumn marks a row that takes nothing from the one that had its key.
+	rebornColumn = names.OwnPrefix + "_reborn"
 )
 
 // What a row needs.
@@ -66,41 +68,32 @@ func (q *resolution) write(ctx context.Context, last format.Position) error {
 			return err
 		}
 	}
-	columns := t.writes.columns()
-	if !q.staged {
+	overwrites, err := w.mustOverwrite(ctx, t, q.completed(), tables...)
+	if err != nil {
+		return t.fail(err)
+	}
+	columns := t.writes.whole()
+	if q.staged = q.staged || overwrites; !q.staged {
 		return t.fail(w.persist(ctx, func() error { return w.insertSelect(ctx, t.dest, namesOf(columns), q.query(), tables...) }))
 	}
 	if q.runsDelete() {
 		columns = append(columns, column{name: goneColumn, typ: chtype.Type{Name: "UInt8"}})
 	}
-	scratch, err := w.createScratch(ctx, t, columns, redo{Overwrites: t.matching == byDeleting, Pipeline: w.config.Header.Pipeline, Position: last})
-	if err != nil {
-		return t.fail(err)
-	}
-	if err := w.insertSelect(ctx, scratch, namesOf(columns), q.query(), tables...); err != nil {
-		return t.fail(err)
-	}
-	return t.fail(w.carryOut(ctx, t, scratch))
+	return t.fail(w.stage(ctx, t, columns, redo{Overwrites: overwrites, Pipeline: w.config.Header.Pipeline, Position: last}, q.query(), tables...))
 }
 
 func (q *resolution) runsDelete() bool { return q.t.matching == byDeleting || !q.t.writes.buries() }
 
 // describeNeeds adds to the upserts which values each lacks and where to find them. It reports whether any must be found.
 func (q *resolution) describeNeeds() (strict bool, _ error) {
-	if len(q.sparse) == 0 {
+	if len(q.sparse) == 0 && len(q.t.writes.kept) == 0 {
 		return false, nil
 	}
 	t, b, rows := q.t, q.upserts, q.net.Upserts
 	for _, field := range q.sparse {
-		for row := range rows.Rows {
-			var unchanged byte
-			if rows.Columns[field].Mark(row) == format.Unchanged {
-				unchanged = 1
-			}
-			b.Data = append(b.Data, unchanged)
-		}
-		b.EndColumn(unchangedColumn(field), "UInt8")
+		addFlags(b, unchangedColumn(field), func(row int) bool { return rows.Columns[field].Mark(row) == format.Unchanged })
 	}
+	addFlags(b, rebornColumn, q.net.Reborn)
 	for _, field := range t.KeyIndexes() {
 		v := &t.writes.values[slices.IndexFunc(t.writes.values, func(v value) bool { return v.field == field })]
 		keys := format.Column{Width: rows.Columns[field].Width}
@@ -126,6 +119,17 @@ func (q *resolution) describeNeeds() (strict bool, _ error) {
 	}
 	b.EndColumn(rowColumn, "UInt32")
 	return strict, nil
+}
+
+func addFlags(b *block.Block, name string, isSet func(row int) bool) {
+	for row := range b.Rows {
+		var flag byte
+		if isSet(row) {
+			flag = 1
+		}
+		b.Data = append(b.Data, flag)
+	}
+	b.EndColumn(name, "UInt8")
 }
 
 func (q *resolution) need(row int) (byte, error) {
@@ -166,34 +170,50 @@ func (q *resolution) checkFound(ctx context.Context, upserts ch.ExternalTable) e
 		"copy the table again after tr-state resync, or have the source log whole rows (REPLICA IDENTITY FULL)")))
 }
 
-// query gives all that is to be written, in the order of writes.columns.
+// query gives all that is to be written, in the order of writes.whole.
 func (q *resolution) query() string {
-	kept, gone := "", ""
+	stays, gone := "", ""
 	if q.staged && q.runsDelete() {
-		kept, gone = ", 0", ", 1"
+		stays, gone = ", 0", ", 1"
 	}
-	deletes := "SELECT " + columnNames(q.t.writes.columns()) + gone + " FROM " + deletesTable
+	values := []string{columnNames(q.t.writes.given())}
+	for _, c := range q.t.writes.kept {
+		values = append(values, c.blank())
+	}
+	deletes := "SELECT " + list(values) + gone + " FROM " + deletesTable
 	if q.t.matching == byTombstone {
 		deletes = q.burials()
 	}
-	return q.filled(kept) + " UNION ALL " + deletes
+	return "SELECT " + columnNames(q.t.writes.whole()) + stays + " FROM (" + q.completed() + ") UNION ALL " + deletes
+}
+
+// completed gives the upserts, with all that they take from their old rows.
+func (q *resolution) completed() string {
+	if len(q.t.writes.kept) == 0 {
+		return q.filled("")
+	}
+	search := oldRowSearch{from: upsertsTable, unless: rebornColumn}
+	for _, field := range q.t.KeyIndexes() {
+		search.keys = append(search.keys, oldKeyColumn(field))
+	}
+	return q.w.withKept(q.t, q.filled(", "+q.oldKeys()+", "+rebornColumn), search)
 }
 
 // filled gives the upserts, with their Unchanged values filled in.
 func (q *resolution) filled(suffix string) string {
 	t := q.t
 	if len(q.sparse) == 0 {
-		return "SELECT " + columnNames(t.writes.columns()) + suffix + " FROM " + upsertsTable
+		return "SELECT " + columnNames(t.writes.given()) + suffix + " FROM " + upsertsTable
 	}
 	var values, equal []string
 	old := []string{"1 AS " + foundColumn}
-	for _, c := range t.writes.columns() {
+	for _, c := range t.writes.given() {
 		value, field := session.Name(c.name), t.Stream.Index(c.name)
 		if slices.Contains(t.Key, c.name) {
 			old, equal = append(old, value+" AS "+oldColumn(c.name)), append(equal, oldKeyColumn(field)+" = "+oldColumn(c.name))
 		} else if slices.Contains(q.sparse, field) {
 			old = append(old, value+" AS "+oldColumn(c.name))
-			value = fmt.Sprintf("if(%s, %s, %s)", unchangedColumn(field), oldColumn(c.name), value)
+			value = fmt.Sprintf("if(%s, %s, %s) AS %[3]s", unchangedColumn(field), oldColumn(c.name), value)
 		}
 		values = append(values, value)
 	}
@@ -209,9 +229,9 @@ func (q *resolution) burials() string {
 		return fmt.Sprintf("SELECT %s FROM %s UNION ALL SELECT %[1]s FROM %[3]s", values, upsertsTable, deletesTable)
 	}
 	old := []string{versionColumn + " AS " + oldColumn(versionColumn)}
-	for _, v := range t.writes.values {
-		if v.places {
-			old = append(old, session.Name(v.name)+" AS "+oldColumn(v.name))
+	for _, c := range t.writes.whole() {
+		if c.places {
+			old = append(old, session.Name(c.name)+" AS "+oldColumn(c.name))
 		}
 	}
 	var equal []string
@@ -225,11 +245,15 @@ func (q *resolution) burials() string {
 
 // tombstone gives the values of a tombstone for a row of a versioned table, whose own values old spells.
 func (t *table) tombstone(old func(column string) string, version string) string {
-	values := session.List(t.writes.values, func(v value) string {
-		if v.places {
-			return old(v.name)
+	return session.List(t.writes.whole(), func(c column) string {
+		switch {
+		case c.name == versionColumn:
+			return version
+		case c.name == deletedColumn:
+			return "toUInt8(1)"
+		case c.places:
+			return old(c.name)
 		}
-		return "defaultValueOfTypeName(" + session.Text(v.TypeName) + ")"
+		return c.blank()
 	})
-	return values + ", " + version + ", toUInt8(1)"
 }

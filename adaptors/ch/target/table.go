@@ -41,8 +41,9 @@ type table struct {
 	collides bool
 	// streamed says that a lane has been opened for it.
 	streamed bool
-	// inbox gathers copied rows that are matched byDeleting. It is nil while there are none.
-	inbox *stored
+	// inbox gathers copied rows that cannot just be inserted, and inboxSize counts their bytes. It is nil while there are none.
+	inbox     *stored
+	inboxSize int
 	// provisional names what to drop if the copy is never published.
 	provisional []string
 	versions    versions
@@ -102,6 +103,7 @@ func (t *table) matchingIn(s *stored) (matching, error) {
 		}
 	}
 	switch {
+	case s.derivesVersion():
 	case !slices.ContainsFunc(s.columns, func(c column) bool { return c.places && !slices.Contains(t.Key, c.name) }):
 		return byFolding, nil
 	case s.mark != nil:
