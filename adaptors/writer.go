@@ -90,6 +90,14 @@ type Keeper interface {
 	HasRows(ctx context.Context, t *Table) (bool, error)
 }
 
+// Abandoner is a Writer that loads copies aside.
+type Abandoner interface {
+	Writer
+	// Abandon drops what has been loaded aside for a copy that will never be whole. schema and name are as
+	// in Table, and need not have been inspected in this run. It may be asked to do what it has already done.
+	Abandon(ctx context.Context, schema, name, copyID string) error
+}
+
 // FrameWriter is a Writer that stores the stream itself. It gets every frame
 // but the header before the other methods do, and must not keep them.
 type FrameWriter interface {

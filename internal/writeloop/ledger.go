@@ -29,6 +29,8 @@ type record struct {
 	KeyMasks map[string]string `json:"key_masks,omitempty"`
 
 	// With both: how far the pipeline has come with the table.
+	Schema     string            `json:"schema,omitempty"`
+	Name       string            `json:"name,omitempty"`
 	Copy       string            `json:"copy,omitempty"`
 	Replacing  bool              `json:"replacing,omitempty"`
 	Adding     bool              `json:"adding,omitempty"` // the copy goes in beside rows that are to stay
@@ -97,6 +99,16 @@ func (l *ledger) putOwn(table string, r record) {
 	if l.pipeline != "" {
 		l.put(l.pipeline, table, r)
 	}
+}
+
+// ownTables lists the tables that the pipeline has records of.
+func (l *ledger) ownTables() (tables []string) {
+	for key := range l.stored {
+		if l.pipeline != "" && key.pipeline == l.pipeline && key.table != "" {
+			tables = append(tables, key.table)
+		}
+	}
+	return tables
 }
 
 // take returns the records that changed since it was last called, each once.

@@ -45,8 +45,8 @@ func (l *loop) describe(ctx context.Context, sources []*format.Table) error {
 	var planned []*table
 	for _, source := range sources {
 		if source.Copy != nil && source.Copy.Abandoned {
-			if t := l.tables[source.String()]; t != nil {
-				t.abandoned = true
+			if err := l.abandon(ctx, source); err != nil {
+				return err
 			}
 			continue
 		}
@@ -72,6 +72,9 @@ func (l *loop) describe(ctx context.Context, sources []*format.Table) error {
 		t.doubtful = (first || l.replaying) && (!t.Copying || t.Resumed) && len(t.Alterations()) > 0
 		l.tables[t.source.String()] = t
 		l.unprepared = append(slices.DeleteFunc(l.unprepared, func(old *table) bool { return old.Name == t.Name && old.Schema == t.Schema }), t)
+	}
+	if first {
+		return l.dropOrphans(ctx)
 	}
 	return nil
 }
@@ -258,7 +261,7 @@ func (l *loop) notePrepared(ctx context.Context, t *table) error {
 			return l.needsResync(t, "has lost the rows that its copy had brought")
 		}
 	case t.Copying && !t.Resumed:
-		*p = record{Copy: t.source.Copy.ID, Replacing: t.Replacing, Adding: t.Found.HasRows && !t.Replacing}
+		*p = record{Schema: t.Schema, Name: t.Name, Copy: t.source.Copy.ID, Replacing: t.Replacing, Adding: t.Found.HasRows && !t.Replacing}
 	case p.Version == 0:
 		p.Published = true
 	}

@@ -74,3 +74,45 @@ func TestRejectsAreReplayedUnderSoftDelete(t *testing.T) {
 		d.Ends("tr-read pg | "+write, 2, "already has")
 	})
 }
+
+func TestACopyThatWillNeverBeWholeLeavesNothingAside(t *testing.T) {
+	const (
+		header     = `{"frame":"header","version":1,"source":{"system":"test"},"pipeline":"p"}` + "\n"
+		rows       = `{"op":"insert","copy":true,"table":"b","row":{"n":1}}` + "\n" + `{"frame":"checkpoint","number":1}` + "\n"
+		complete   = `{"frame":"table_done","table":"a"}` + "\n" + `{"frame":"consistent"}` + "\n" + `{"frame":"end","complete":true,"number":2}` + "\n"
+		abandoning = `,"abandoned":true`
+		resuming   = `,"resumed":true`
+	)
+	schema := func(how string, names ...string) string {
+		var tables []string
+		for _, name := range names {
+			tables = append(tables, `{"name":"`+name+`","columns":[{"name":"n","type":"int32"}],"copy":{"id":"c"`+how+`}}`)
+		}
+		return `{"frame":"schema","tables":[` + strings.Join(tables, ",") + "]}\n"
+	}
+	begun := header + schema("", "a", "b") + rows
+	for name, runs := range map[string][]string{
+		"in the run":      {begun + schema(abandoning, "b") + complete},
+		"by the next run": {begun, header + schema(resuming, "a") + complete},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachDatabase(t, "", func(t *testing.T, d database) {
+				for _, run := range runs {
+					code := 75
+					if strings.HasSuffix(run, complete) {
+						code = 0
+					}
+					d.Write("stream", run)
+					d.Ends(d.write+" < stream", code)
+				}
+				tables := "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1"
+				if strings.HasSuffix(d.write, "ch") {
+					tables = "SHOW TABLES"
+				}
+				testbed.Equal(t, d.sql(tables), "_trpipe_state\na")
+				d.Write("stream", header+schema(resuming, "a", "b")+complete)
+				d.Ends(d.write+" < stream", 1, "resync")
+			})
+		})
+	}
+}

@@ -69,7 +69,9 @@ func (t *table) copyID() string {
 // versioned reports whether a table that is made for it belongs behind a view.
 func (t *table) versioned() bool { return t.keyed() && t.design.allowsFolding() }
 
-func (t *table) loadName() string { return workName(t.Name, "load_"+t.copyID()) }
+func (t *table) loadName() string { return loadName(t.Name, t.copyID()) }
+
+func loadName(table, copyID string) string { return workName(table, "load_"+copyID) }
 
 // fail names the table in an error from the server.
 func (t *table) fail(err error) error {

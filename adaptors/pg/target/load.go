@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,12 +21,22 @@ const (
 
 func tableTag(schema, name string) string { return names.Digest(schema, name)[:12] }
 
-func (w *writer) loadNameOf(t *table) string {
+func (w *writer) loadNameOf(schema, name, copyID string) string {
 	kind := "run"
 	if w.resumable() {
 		kind = "pipe"
 	}
-	return loadPrefix + strings.Join([]string{kind, w.owner, tableTag(t.schema, t.Name), names.Digest(t.Stream.Copy.ID)[:8]}, "_")
+	return loadPrefix + strings.Join([]string{kind, w.owner, tableTag(schema, name), names.Digest(copyID)[:8]}, "_")
+}
+
+var _ adaptors.Abandoner = (*writer)(nil)
+
+func (w *writer) Abandon(ctx context.Context, schema, name, copyID string) error {
+	if err := w.drain(ctx); err != nil {
+		return err
+	}
+	schema = cmp.Or(schema, w.endpoint.Schema)
+	return w.dropTables(ctx, []string{session.Ident(schema, w.loadNameOf(schema, name, copyID))})
 }
 
 // placeCopies decides where each copy's rows go, and returns the load tables that exist already.
@@ -36,7 +47,7 @@ func (w *writer) placeCopies(ctx context.Context, tables []*table) ([]*relation,
 	}
 	for _, t := range tables {
 		if t.Copying {
-			t.loadName, t.temporary = w.loadNameOf(t), !creatable[t.schema]
+			t.loadName, t.temporary = w.loadNameOf(t.schema, t.Name, t.Stream.Copy.ID), !creatable[t.schema]
 			earlier := w.tables[t.String()]
 			t.inherited = t.Resumed && (earlier == nil || earlier.inherited)
 		}
