@@ -163,10 +163,10 @@ func (p *Program) parseCall(args []string) (call Call, rest []string, err error)
 	var part *Part
 	w := p.sort(args, flags)
 	if len(p.Parts) > 0 && len(w.plain) > 0 {
-		switch name := w.plain[0]; {
-		case name == "about":
+		switch w.plain[0] {
+		case "about":
 			return call, nil, p.printAbout(w.plain[1:])
-		case name == "help":
+		case "help":
 			return p.parseCall(append(slices.Clone(w.plain[1:]), "--help"))
 		}
 		if call.Part, err = p.find(w.plain[0]); err != nil {
