@@ -29,11 +29,6 @@ type binaryEncoder struct {
 	pack       *msgpack.Encoder
 	zstd       *zstd.Encoder
 	compressed []byte
-
-	// lending says that large buffers are listed in lent rather than copied to out.
-	lending bool
-	lent    []lentBuffer
-	pieces  [][]byte
 }
 
 // NewEncoder returns an encoder of the binary form, which compresses large frames with zstd if asked.
@@ -51,12 +46,6 @@ func NewEncoder(w io.Writer, compress bool) Encoder {
 }
 
 func (e *binaryEncoder) Encode(frame Frame) error {
-	if w, scatters := e.w.(PiecesWriter); scatters && e.zstd == nil {
-		// A batch anywhere near MaxFrame goes the way that checks for it.
-		if b, ok := frame.(*Batch); ok && b.Size() >= flushSize && b.Size() <= MaxValue {
-			return e.writeScattered(w, b)
-		}
-	}
 	start := e.out.Len()
 	e.out.Write(zeroes[:prefixSize])
 	if err := e.encodeBody(frame); err != nil {
@@ -111,10 +100,6 @@ func (e *binaryEncoder) open(kind string) {
 
 func (e *binaryEncoder) bin(data []byte) {
 	_ = e.pack.EncodeBytesLen(len(data))
-	if e.lending && len(data) >= leastLent {
-		e.lent = append(e.lent, lentBuffer{at: e.out.Len(), data: data})
-		return
-	}
 	e.out.Write(data)
 }
 
@@ -130,9 +115,7 @@ func (e *binaryEncoder) encodeBatch(b *Batch) error {
 			return err
 		}
 	}
-	if !e.lending {
-		e.out.Grow(size + 16*(len(b.Columns)+len(b.Old)) + 512)
-	}
+	e.out.Grow(size + 16*(len(b.Columns)+len(b.Old)) + 512)
 	e.open(b.frameKind())
 	_ = e.pack.EncodeArrayLen(batchFields)
 	_ = e.pack.EncodeString(b.Table.String())

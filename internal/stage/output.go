@@ -22,14 +22,10 @@ type stdout struct{}
 
 func (stdout) Write(data []byte) (int, error) {
 	n, err := os.Stdout.Write(data)
-	return n, closedIfBroken(err)
-}
-
-func closedIfBroken(err error) error {
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
-		return ErrOutputClosed
+		err = ErrOutputClosed
 	}
-	return err
+	return n, err
 }
 
 // Output is the stream on stdout. It is safe for concurrent use.
