@@ -86,7 +86,7 @@ type Sequence struct {
 
 // Definition is an index or a constraint, in the source system's own language.
 type Definition struct {
-	Kind string `json:"kind"` // index, unique index, constraint or foreign key
+	Kind string `json:"kind"` // index, unique index, constraint, foreign key or sorting key
 	Name string `json:"name"`
 	// Body is what follows the names in the statement; of a foreign key, what follows its referenced columns.
 	Body string `json:"body"`
@@ -101,6 +101,7 @@ const (
 	DefinesUniqueIndex = "unique index"
 	DefinesConstraint  = "constraint"
 	DefinesForeignKey  = "foreign key"
+	DefinesSorting     = "sorting key"
 )
 
 // Reference is the far end of a foreign key.

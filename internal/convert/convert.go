@@ -128,3 +128,17 @@ func TrimZeroes(decimal []byte) []byte {
 	}
 	return bytes.TrimSuffix(bytes.TrimRight(decimal, "0"), []byte("."))
 }
+
+// Chain runs one conversion, if there is one, and then another.
+func Chain(first, second Func) Func {
+	if first == nil {
+		return second
+	}
+	var between []byte
+	return func(dst, value []byte) (_ []byte, err error) {
+		if between, err = first(between[:0], value); err != nil {
+			return nil, err
+		}
+		return second(dst, between)
+	}
+}

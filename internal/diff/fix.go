@@ -196,7 +196,7 @@ func conversion(from, to format.Type) convert.Func {
 	if direct, possible := convert.Between(from, to); possible {
 		return direct
 	}
-	return chain(
+	return convert.Chain(
 		func(dst, value []byte) ([]byte, error) { return format.AppendText(dst, from, value) },
 		func(dst, value []byte) ([]byte, error) { return format.ParseText(dst, to, value) })
 }

@@ -68,11 +68,11 @@ func spellerFor(own, other, meeting format.Type) speller {
 		}
 		return arraySpeller(own, spellerFor(own.Base(), other.Base(), *meeting.Elem))
 	case to == format.Array && (from == format.Text || from == format.JSON):
-		return chain(func(dst, value []byte) ([]byte, error) { return format.ParseText(dst, other, value) }, spellerFor(other, other, meeting))
+		return convert.Chain(func(dst, value []byte) ([]byte, error) { return format.ParseText(dst, other, value) }, spellerFor(other, other, meeting))
 	case to == format.JSON && (from == format.Text || from == format.JSON):
 		return (&jsonSpeller{}).spell
 	case to == format.JSON:
-		return chain(func(dst, value []byte) ([]byte, error) { return format.AppendJSON(dst, own, value, format.Plain) }, (&jsonSpeller{}).spell)
+		return convert.Chain(func(dst, value []byte) ([]byte, error) { return format.AppendJSON(dst, own, value, format.Plain) }, (&jsonSpeller{}).spell)
 	case to == format.Int64 && isInteger(from):
 		return integerSpeller(from)
 	case to == format.Float64 && isFloat(from):
@@ -87,21 +87,11 @@ func spellerFor(own, other, meeting format.Type) speller {
 	case !possible:
 		return unlike
 	case to == format.Decimal && from == format.Text:
-		return chain(plainNumber, chain(change, spellDecimal))
+		return convert.Chain(plainNumber, convert.Chain(change, spellDecimal))
 	case to == format.Decimal:
-		return chain(change, spellDecimal)
+		return convert.Chain(change, spellDecimal)
 	}
 	return change
-}
-
-func chain(first, second speller) speller {
-	var between []byte
-	return func(dst, value []byte) (_ []byte, err error) {
-		if between, err = first(between[:0], value); err != nil {
-			return nil, err
-		}
-		return second(dst, between)
-	}
 }
 
 // plainNumber refuses text such as 007 or +1, which says more than the number does.

@@ -41,12 +41,18 @@ func (s *Selection) Check(all, chosen []*format.Table) error {
 			return fault.Usage("no table matches %q%s", glob, NearestTable(glob, visible))
 		}
 	}
-	for _, option := range []Option{s.Where, s.Columns} {
-		if err := option.Check(chosen); err != nil {
-			return err
-		}
+	if err := s.Where.Check(chosen); err != nil {
+		return err
 	}
-	for _, setting := range s.Columns.Settings {
+	return CheckColumns(s.Columns, chosen)
+}
+
+// CheckColumns refuses an option of column globs if one of them matches nothing.
+func CheckColumns(option Option, chosen []*format.Table) error {
+	if err := option.Check(chosen); err != nil {
+		return err
+	}
+	for _, setting := range option.Settings {
 		var columns []string
 		for _, t := range chosen {
 			if setting.Covers(t) {
@@ -55,7 +61,7 @@ func (s *Selection) Check(all, chosen []*format.Table) error {
 		}
 		for _, glob := range List(setting.Value) {
 			if !slices.ContainsFunc(columns, func(name string) bool { return Match(glob, name) }) {
-				return fault.Usage("--columns: no column matches %q%s", glob, Nearest(glob, columns))
+				return fault.Usage("--%s: no column matches %q%s", option.Flag, glob, Nearest(glob, columns))
 			}
 		}
 	}

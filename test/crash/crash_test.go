@@ -170,6 +170,14 @@ func (s *scene) compare() {
 	testbed.Equal(s.t, s.source.SQL("SELECT count(*) FROM pg_replication_slots WHERE NOT temporary"), "2")
 }
 
+// diff has tr-diff agree with compare. A target keeps the columns that the source has dropped.
+func (s *scene) diff() {
+	source := fmt.Sprintf("tr-diff --columns scratch:%s <(tr-read pg %s", s.source.SQL(
+		"SELECT string_agg(attname, ',') FROM pg_attribute WHERE attrelid = 'scratch'::regclass AND attnum > 0 AND NOT attisdropped"), s.source.URL)
+	s.shell.Ends(source+" | tr-map mask email) <(tr-read pg "+s.target.URL+")", 0)
+	s.shell.Ends(source+" --exclude journal | tr-map mask email) <(tr-read ch "+s.warehouse.URL+")", 0)
+}
+
 func TestNothingIsLostThroughCrashes(t *testing.T) {
 	s := newScene(t)
 	ctx, stop := context.WithCancel(t.Context())
@@ -202,5 +210,6 @@ func TestNothingIsLostThroughCrashes(t *testing.T) {
 		s.shell.Ends(p.line("--once"), 0)
 	}
 	s.compare()
+	s.diff()
 	t.Logf("seed %d: %d transactions, %d looks at the sum, %d and %d runs, faults: %v", *seed, committed, looks, s.pipelines[0].runs, s.pipelines[1].runs, s.faults)
 }

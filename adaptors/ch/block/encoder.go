@@ -40,6 +40,14 @@ func NewEncoder(from format.Type, to chtype.Type, server *session.Server) (e *En
 		e.values, err = newArrays(from, to, server)
 	case "Variant":
 		e.values, err = newVariants(from, to, server)
+	case "Map", "Tuple":
+		e.values, err = newComposites(from, to, server)
+	case "JSON":
+		// The server parses it.
+		e.TypeName = chtype.Type{Name: "String", Nullable: to.Nullable}.String()
+		if e.values = (&scalars{put: putString, blank: []byte("\x02{}")}); from.Kind != format.JSON || !server.SameKind {
+			err = cannotWrite(from, to)
+		}
 	default:
 		e.values, err = newScalars(from, to, server)
 	}

@@ -15,12 +15,6 @@ import (
 	"github.com/trpipe/trpipe/internal/convert"
 )
 
-var sameBytes = map[string]format.Kind{
-	"Bool": format.Bool, "Float32": format.Float32, "Float64": format.Float64,
-	"Int8": format.Int8, "Int16": format.Int16, "Int32": format.Int32, "Int64": format.Int64,
-	"UInt8": format.Uint8, "UInt16": format.Uint16, "UInt32": format.Uint32, "UInt64": format.Uint64,
-}
-
 func newScalars(from format.Type, to chtype.Type, server *session.Server) (*scalars, error) {
 	kind, s, err := scalarsFor(from, to, server)
 	if err != nil || kind == from.Kind {
@@ -53,7 +47,7 @@ func scalarsFor(from format.Type, to chtype.Type, server *session.Server) (forma
 	fixed := func(kind format.Kind, width int, put func(dst, value []byte) ([]byte, error)) (format.Kind, *scalars, error) {
 		return kind, &scalars{put: put, blank: make([]byte, width)}, nil
 	}
-	if kind, same := sameBytes[to.Name]; same {
+	if kind, same := chtype.SameBytes[to.Name]; same {
 		return fixed(kind, kind.Width(), nil)
 	}
 	text := format.Text

@@ -2,6 +2,7 @@
 package chtype
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,8 +13,10 @@ type Type struct {
 	Name string
 	// Params has what is between the brackets, as spelt, unless that is Elems.
 	Params []string
-	// Elems has the types within an Array or a Variant.
-	Elems                    []Type
+	// Elems has the types within an Array, a Variant, a Map or a Tuple.
+	Elems []Type
+	// Names has those of a Tuple's elements, as spelt, if it names them.
+	Names                    []string
 	Nullable, LowCardinality bool
 }
 
@@ -32,7 +35,22 @@ func Parse(spelling string) Type {
 	case "LowCardinality":
 		t = Parse(inner)
 		t.LowCardinality = true
-	case "Array", "Variant":
+	case "SimpleAggregateFunction":
+		// Its values are those of its last parameter.
+		params := Split(inner)
+		if len(params) > 1 {
+			t = Parse(params[len(params)-1])
+		}
+	case "Nested":
+		t = ArrayOf(Parse("Tuple(" + inner + ")"))
+	case "Tuple":
+		for _, elem := range Split(inner) {
+			if m := namedElement.FindStringSubmatch(elem); m != nil {
+				t.Names, elem = append(t.Names, m[1]), m[2]
+			}
+			t.Elems = append(t.Elems, Parse(elem))
+		}
+	case "Array", "Variant", "Map":
 		for _, elem := range Split(inner) {
 			t.Elems = append(t.Elems, Parse(elem))
 		}
@@ -41,6 +59,8 @@ func Parse(spelling string) Type {
 	}
 	return t
 }
+
+var namedElement = regexp.MustCompile(`(?s)^(\w+|\x60(?:\\.|[^\x60\\])*\x60)\s+(\w.*)$`)
 
 // Split cuts a list at the commas that are outside brackets and quotes.
 func Split(list string) (items []string) {
@@ -94,8 +114,10 @@ func VariantOf(elems ...Type) Type {
 
 func (t Type) String() string {
 	spelling, params := t.Name, t.Params
-	for _, elem := range t.Elems {
-		params = append(params, elem.String())
+	for i, elem := range t.Elems {
+		if params = append(params, elem.String()); i < len(t.Names) {
+			params[i] = t.Names[i] + " " + params[i]
+		}
 	}
 	if len(params) > 0 {
 		spelling += "(" + strings.Join(params, ", ") + ")"

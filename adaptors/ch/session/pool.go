@@ -177,3 +177,9 @@ func (p *Pool) Close() {
 		_ = c.socket.Close()
 	}
 }
+
+// UseDatabase makes the URL's database, which must exist, the current one. No query may be running.
+func (p *Pool) UseDatabase() {
+	p.Close()
+	p.address.options.Database = p.Database
+}

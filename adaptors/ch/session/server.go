@@ -16,6 +16,8 @@ type Server struct {
 	Zone string
 	// FarDates and FarMoments say that Date32 and DateTime64 show years 1 to 9999, and not just 1900 to 2299.
 	FarDates, FarMoments bool
+	// SameKind says that the stream was read from a ClickHouse, so its JSON has been through the JSON type or its like.
+	SameKind bool
 	// HasTime says that the Time64 type can be used.
 	HasTime bool
 }

@@ -165,14 +165,25 @@ func (w *writer) write(ctx context.Context, t *table, run []*format.Batch) (err 
 
 // add appends rows under a token that names their place in the source, where they have one.
 func (w *writer) add(ctx context.Context, t *table, run []*format.Batch) error {
+	if w.config.Header.Mends {
+		if err := w.removeEqual(ctx, t, run); err != nil {
+			return t.fail(err)
+		}
+	}
 	all := format.NewBatch(t.Stream)
 	for _, b := range run {
 		for row, op := range b.Ops {
+			if op == format.Delete && w.config.Header.Mends {
+				continue
+			}
 			if op != format.Insert {
 				return adaptors.Refusal(b.Fault(row, -1, fmt.Errorf("the table has no key to find a row by, and this change is %s", format.OpName(op))))
 			}
 			all.AppendRow(b, row)
 		}
+	}
+	if all.Rows == 0 {
+		return nil
 	}
 	b, err := w.encodeWidening(ctx, t, all, format.Present)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/adaptors/ch/chtype"
 	"github.com/trpipe/trpipe/adaptors/ch/session"
+	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
 )
 
@@ -79,6 +80,11 @@ func (t *table) renames() map[string]string {
 // chooseDesign decides how a table that is made for t would be stored: as the flags say, or else as the one before it.
 func (w *writer) chooseDesign(ctx context.Context, t *table) error {
 	t.design = w.options.design(t.Stream)
+	if t.design == (design{}) && (t.live == nil || t.live.mark != nil && t.Mode == adaptors.Replace) {
+		if err := w.inheritSorting(ctx, t); err != nil {
+			return err
+		}
+	}
 	err := w.checkDesign(ctx, t)
 	switch {
 	case t.live == nil:
@@ -93,6 +99,20 @@ func (w *writer) chooseDesign(ctx context.Context, t *table) error {
 	}
 	t.design = t.live.mark.renamed(t.renames())
 	return nil
+}
+
+// inheritSorting sorts a table as another ClickHouse did, unless the stream no longer has what that needs.
+func (w *writer) inheritSorting(ctx context.Context, t *table) error {
+	for _, d := range t.Stream.Definitions {
+		if d.Kind == format.DefinesSorting && w.server.SameKind {
+			t.design.OrderBy = d.Body
+		}
+	}
+	err := w.checkDesign(ctx, t)
+	if err != nil && !fault.Passing(err) {
+		t.design, err = design{}, nil
+	}
+	return err
 }
 
 // checkDesign has the server work out the expressions on one row of the table's shape.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/trpipe/trpipe/adaptors/ch/block"
 	"github.com/trpipe/trpipe/adaptors/ch/chtype"
 	"github.com/trpipe/trpipe/adaptors/ch/session"
 	"github.com/trpipe/trpipe/format"
@@ -21,6 +22,9 @@ var plainTypes = map[format.Kind]string{
 // defaultType returns the closest type that holds a field's values. An array
 // starts as an Array, and becomes a Variant only if a value needs it.
 func defaultType(f *format.Field, nullable bool, server *session.Server) chtype.Type {
+	if native, usable := nativeType(f, nullable, server); usable {
+		return native
+	}
 	t := chtype.Type{Name: "String", LowCardinality: f.Enum != nil && f.Type.Kind == format.Text}
 	switch kind, scale := f.Type.Kind, strconv.Itoa(f.Type.Scale); {
 	case kind == format.Array:
@@ -38,6 +42,16 @@ func defaultType(f *format.Field, nullable bool, server *session.Server) chtype.
 	return t
 }
 
+// nativeType returns the type that a field had in another ClickHouse, if the stream carries its values exactly.
+func nativeType(f *format.Field, nullable bool, server *session.Server) (chtype.Type, bool) {
+	t := chtype.Parse(f.Native)
+	if _, known := t.Stream(false); !server.SameKind || !known && t.String() != "JSON" || nullable && !t.TakesNull() {
+		return t, false
+	}
+	_, err := block.NewEncoder(f.Type, t, server)
+	return t, err == nil
+}
+
 // holds reports whether the server can cast every value of narrow to wide without changing it. NULL is left aside.
 func holds(wide, narrow chtype.Type) bool {
 	wideBytes, wideSigned := wide.Integer()
@@ -50,7 +64,7 @@ func holds(wide, narrow chtype.Type) bool {
 	case wide.Name == "Array" || narrow.Name == "Array":
 		return wide.Name == narrow.Name && holds(wide.Elems[0], narrow.Elems[0]) && (wide.Elems[0].Nullable || !narrow.Elems[0].Nullable)
 	case wide.Name == narrow.Name && slices.Equal(wide.Params, narrow.Params):
-		return true
+		return slices.EqualFunc(wide.Elems, narrow.Elems, chtype.Type.Equal)
 	case wideBytes > 0 && narrowBytes > 0:
 		return wideBytes > narrowBytes && (wideSigned || !narrowSigned)
 	case wide.Name == "Decimal" && narrowBytes > 0:

@@ -49,7 +49,7 @@ var writerSettings = []ch.Setting{
 	session.Setting("optimize_on_insert", "0"), session.Setting("max_partitions_per_insert_block", "0"),
 	session.Setting("insert_null_as_default", "0"), session.Setting("data_type_default_nullable", "0"),
 	session.Setting("allow_suspicious_indices", "1"), session.Setting("allow_suspicious_variant_types", "1"), session.Setting("allow_experimental_variant_type", "1"),
-	session.Setting("allow_nondeterministic_mutations", "1"),
+	session.Setting("allow_nondeterministic_mutations", "1"), session.Setting("flatten_nested", "0"), session.Setting("allow_suspicious_low_cardinality_types", "1"),
 	session.Setting("max_table_size_to_drop", "0"), session.Setting("max_partition_size_to_drop", "0"),
 }
 
@@ -92,6 +92,7 @@ func open(ctx context.Context, config adaptors.WriteConfig) (_ adaptors.Writer, 
 	if w.server, err = w.pool.Describe(ctx); err != nil {
 		return nil, err
 	}
+	w.server.SameKind = config.Header.Source.System == session.System
 	if err := w.chooseSettings(ctx); err != nil {
 		return nil, err
 	}
