@@ -4,12 +4,14 @@ package main
 import (
 	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/cast"
+	"github.com/trpipe/trpipe/internal/transform/compute"
 	"github.com/trpipe/trpipe/internal/transform/flatten"
 	"github.com/trpipe/trpipe/internal/transform/head"
 	"github.com/trpipe/trpipe/internal/transform/key"
 	"github.com/trpipe/trpipe/internal/transform/mask"
 	"github.com/trpipe/trpipe/internal/transform/meta"
 	"github.com/trpipe/trpipe/internal/transform/project"
+	"github.com/trpipe/trpipe/internal/transform/query"
 	"github.com/trpipe/trpipe/internal/transform/rename"
 	"github.com/trpipe/trpipe/internal/transform/route"
 	"github.com/trpipe/trpipe/internal/transform/skip"
@@ -28,6 +30,9 @@ func main() {
 		sub.Definition(),
 		flatten.Definition(),
 		route.Definition(),
+		compute.Filter(),
+		compute.Set(),
+		query.Definition(),
 		mask.Definition(),
 		skip.Definition(),
 		meta.Definition(),

@@ -1,0 +1,111 @@
+package expression
+
+import (
+	"bytes"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/trpipe/trpipe/format"
+)
+
+// jsonReader walks the top level of JSON values, with one decoder for them all.
+type jsonReader struct {
+	input   bytes.Buffer
+	decoder jsontext.Decoder
+	name    []byte
+}
+
+// each visits an array's elements, with no name, or an object's members. A JSON null is nil. Anything else has no parts.
+func (r *jsonReader) each(value []byte, visit func(name, part []byte)) error {
+	r.input = *bytes.NewBuffer(value)
+	r.decoder.Reset(&r.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	kind := r.decoder.PeekKind()
+	if kind != '{' && kind != '[' {
+		return nil
+	}
+	if _, err := r.decoder.ReadToken(); err != nil {
+		return err
+	}
+	for next := r.decoder.PeekKind(); next != '}' && next != ']'; next = r.decoder.PeekKind() {
+		var name []byte
+		part, err := r.decoder.ReadValue()
+		if kind == '{' && err == nil {
+			// A name that is not valid UTF-8 is mended, and then matches nothing that was meant.
+			r.name, _ = jsontext.AppendUnquote(r.name[:0], part)
+			name = present(r.name)
+			part, err = r.decoder.ReadValue()
+		}
+		if err != nil {
+			return err
+		}
+		if part.Kind() == 'n' {
+			part = nil
+		}
+		visit(name, part)
+	}
+	return nil
+}
+
+func (c *compiler) toJSON(n node) node {
+	t := n.Type
+	switch t.Kind {
+	case 0:
+		return constant(jsonType, nil)
+	case format.JSON:
+		return n
+	case format.Document:
+		// The relaxed form has numbers as numbers.
+		return c.strict(jsonType, func(dst []byte, v [][]byte) ([]byte, error) {
+			text, err := bson.MarshalExtJSON(bson.Raw(v[0]), false, false)
+			return append(dst, text...), err
+		}, n)
+	}
+	return c.strict(jsonType, func(dst []byte, v [][]byte) ([]byte, error) { return format.AppendJSON(dst, t, v[0], format.Plain) }, n)
+}
+
+// unwrap is PostgreSQL's ->>: a string's content, NULL for null, and the text of anything else.
+func (c *compiler) unwrap(n node) node {
+	return maybe(c.strict(textType, func(dst []byte, v [][]byte) ([]byte, error) {
+		switch value := bytes.TrimSpace(v[0]); jsontext.Value(value).Kind() {
+		case '"':
+			return jsontext.AppendUnquote(dst, value)
+		case 'n':
+			return nil, nil
+		default:
+			return append(dst, value...), nil
+		}
+	}, c.toJSON(n)))
+}
+
+// field takes an object's member: the last, if the name is repeated.
+func (c *compiler) field(object, name node) node {
+	var reader jsonReader
+	return maybe(c.strict(jsonType, func(dst []byte, v [][]byte) (found []byte, err error) {
+		err = reader.each(v[0], func(name, part []byte) {
+			if name == nil || !bytes.Equal(name, v[1]) {
+				return
+			}
+			if found = nil; part != nil {
+				found = append(dst[:0], part...)
+			}
+		})
+		return found, err
+	}, c.toJSON(object), name))
+}
+
+// namesOrElements lists what "in" looks through: an object's names, or an array's elements.
+func (c *compiler) namesOrElements(n node) node {
+	var reader jsonReader
+	var list listBuilder
+	return c.strict(format.ArrayOf(jsonType), func(dst []byte, v [][]byte) ([]byte, error) {
+		list.reset()
+		err := reader.each(v[0], func(name, part []byte) {
+			if name != nil {
+				part, _ = format.AppendJSONString(nil, name)
+			}
+			list.add(part)
+		})
+		return list.finish(dst), err
+	}, c.toJSON(n))
+}
