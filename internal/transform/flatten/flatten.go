@@ -10,7 +10,6 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/command"
 	"github.com/trpipe/trpipe/internal/fault"
-	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/transform"
 )
 
@@ -74,8 +73,6 @@ func open(config transform.Config) (transform.Operation, error) {
 		return nil, fault.Usage("flatten: --depth takes a number from 1, and --max-columns one from 1 to %d", format.MaxColumns)
 	}
 	o.Planner = transform.Planner{Config: config, Plan: o.plan, Finish: o.report}
-	// A path that joined a pipeline later would be NULL in the rows that went before.
-	identity := append(flags.StringSlice("table"), o.separator)
 	for _, target := range targets {
 		r, err := parseRequest(target)
 		if err != nil {
@@ -85,9 +82,9 @@ func open(config transform.Config) (transform.Operation, error) {
 			return nil, needsTypes(r, "a later run of this pipeline")
 		}
 		o.requests, o.Columns = append(o.requests, r), append(o.Columns, r.Column)
-		identity = append(identity, r.String(), r.Setting)
 	}
-	o.Effect = format.Stage{Name: "flatten", Identity: names.Digest(identity...)}
+	// A path that joined a pipeline later would be NULL in the rows that went before.
+	o.Effect = format.Stage{Name: "flatten", Identity: config.ArgsDigest(o.separator)}
 	return o, nil
 }
 

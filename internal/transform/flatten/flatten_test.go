@@ -91,18 +91,19 @@ func TestManyRowsOfFewValuesEach(t *testing.T) {
 // target is a database that a pipeline ends in.
 type target struct {
 	system, url string
+	sql         func(query string) string
 	await       func(query, want string)
 }
 
 func targets(t *testing.T) []target {
 	pg, ch := testbed.NewPostgres(t), testbed.NewClickHouse(t)
-	return []target{{"pg", pg.URL, pg.Await}, {"ch", ch.URL, ch.Await}}
+	return []target{{"pg", pg.URL, pg.SQL, pg.Await}, {"ch", ch.URL, ch.SQL, ch.Await}}
 }
 
 // cells spells some columns of t in one value for each row, the same in both systems.
 func cells(columns ...string) string {
 	for i, c := range columns {
-		columns[i] = "coalesce(CAST(" + c + " AS text), '-')"
+		columns[i] = "CASE WHEN " + c + " IS NULL THEN '-' ELSE CAST(" + c + " AS text) END"
 	}
 	return "SELECT concat(" + strings.Join(columns, ", ' ', ") + ") FROM t ORDER BY id"
 }
@@ -116,7 +117,7 @@ func TestWritersFollowWideningInACopy(t *testing.T) {
 	for _, to := range targets(t) {
 		for _, mode := range []string{"upsert", "replace", "upsert"} {
 			sh.Ends("tr-map flatten a < in | tr-write "+to.system+" '"+to.url+"' --mode "+mode, 0, "t.a_m has values of several types")
-			to.await(cells("a_n", "a_m", "a_b", "a_j", "a_d", "a_new"), "1 1 true [1] 0.5 -\n2.5 x - - - 3\nmany - 0 y false -")
+			testbed.Equal(t, to.sql(cells("a_n", "a_m", "a_b", "a_j", "a_d", "a_new")), "1 1 true [1] 0.5 -\n2.5 x - - - 3\nmany - 0 y false -")
 		}
 	}
 }

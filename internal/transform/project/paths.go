@@ -12,23 +12,21 @@ import (
 
 // inner is an argument that names values inside a column.
 type inner struct {
-	column transform.Pattern
-	path   docpath.Path
+	transform.Target
 	// found has, for each editor that looks for it, whether that has met it.
 	found []func() bool
 }
 
 // splitPaths sorts the arguments into whole columns and values inside them.
-func splitPaths(all transform.Patterns) (whole transform.Patterns, inside []*inner, err error) {
-	for _, pattern := range all {
-		column, path, err := docpath.Split(string(pattern))
+func splitPaths(operation string, all []transform.Target) (whole transform.Patterns, inside []*inner, err error) {
+	for _, target := range all {
 		switch {
-		case err != nil:
-			return nil, nil, fault.Usage("%w", err)
-		case len(path) == 0:
-			whole = append(whole, pattern)
+		case target.Setting != "":
+			return nil, nil, fault.Usage("%s %s: a name with = goes in double quotes", operation, target)
+		case len(target.Path) == 0:
+			whole = append(whole, target.Column)
 		default:
-			inside = append(inside, &inner{column: transform.Pattern(column), path: path})
+			inside = append(inside, &inner{Target: target})
 		}
 	}
 	return whole, inside, nil
@@ -39,8 +37,8 @@ func (o *projection) planPaths(in transform.Shape, p *transform.Plan) error {
 	var columns []rewrite.Column
 	for i, f := range in.Fields {
 		rules := slices.DeleteFunc(slices.Clone(o.inside), func(r *inner) bool {
-			isGlob := strings.ContainsAny(string(r.column), "*?")
-			return !in.Selects(transform.Patterns{r.column}, &f) || isGlob && !docpath.Holds(f.Type)
+			isGlob := strings.ContainsAny(string(r.Column), "*?")
+			return !in.Selects(transform.Patterns{r.Column}, &f) || isGlob && !docpath.Holds(f.Type)
 		})
 		switch {
 		case len(rules) == 0:
@@ -60,7 +58,7 @@ func (o *projection) planPaths(in transform.Shape, p *transform.Plan) error {
 func newRemover(rules []*inner) *docpath.Editor {
 	paths := make([]docpath.Path, len(rules))
 	for i, r := range rules {
-		paths[i] = r.path
+		paths[i] = r.Path
 	}
 	editor := docpath.NewRemover(paths)
 	for i, r := range rules {
@@ -73,7 +71,7 @@ func newRemover(rules []*inner) *docpath.Editor {
 func (o *projection) warnOfUnmetPaths() {
 	for _, r := range o.inside {
 		if !o.config.DryRun && !slices.ContainsFunc(r.found, func(found func() bool) bool { return found() }) {
-			o.config.Warn("hide: no row had a value at %s%s", r.column, r.path)
+			o.config.Warn("hide: no row had a value at %s", r)
 		}
 	}
 }

@@ -34,18 +34,21 @@ func define(name, summary, example string, picks bool) transform.Definition {
 }
 
 func open(config transform.Config, name string, picks bool) (transform.Operation, error) {
-	all, err := config.Patterns(name)
+	if len(config.Call.Args) == 0 {
+		return nil, fault.Usage("%s takes the names of columns", name)
+	}
+	all, err := transform.ParseTargets(name, config.Call.Args)
 	if err != nil {
 		return nil, err
 	}
 	o := &projection{config: config, name: name, picks: picks}
-	if o.patterns, o.inside, err = splitPaths(all); err != nil {
+	if o.patterns, o.inside, err = splitPaths(name, all); err != nil {
 		return nil, err
 	}
 	columns := slices.Clone(o.patterns)
 	for _, r := range o.inside {
-		if columns = append(columns, r.column); picks {
-			return nil, fault.Usage("pick takes whole columns, and %s%s is a path; a name with a slash goes in double quotes", r.column, r.path)
+		if columns = append(columns, r.Column); picks {
+			return nil, fault.Usage("pick takes whole columns, and %s is a path; a name with a slash goes in double quotes", r)
 		}
 	}
 	effect := format.Stage{Name: name, Identity: config.ArgsDigest()}

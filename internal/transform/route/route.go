@@ -80,7 +80,7 @@ func open(config transform.Config) (_ transform.Operation, err error) {
 		o.values = append(o.values, o.others)
 	}
 	// The values are left out: a writer notices a table that joins the list, and asks for a new copy.
-	identity := names.Digest(append(flags.StringSlice("table"), config.Call.Args[0], o.others)...)
+	identity := config.ArgsDigest(o.others)
 	o.Planner = transform.Planner{Config: config, Effect: format.Stage{Name: "route", Identity: identity}, Check: o.check, Plan: o.plan}
 	return o, nil
 }
