@@ -36,6 +36,12 @@ func NewShell(t testing.TB, variables ...string) *Shell {
 // Set adds variables, each NAME=value.
 func (s *Shell) Set(variables ...string) { s.env = append(s.env, variables...) }
 
+// UseClientsOf puts a server's own psql and pg_dump on PATH, since the machine's may be missing or of another version.
+func (s *Shell) UseClientsOf(db *Postgres) {
+	bin, _ := binaries() // NewShell has checked
+	s.Set("PATH=" + bin + ":" + db.Server.Bin + ":" + os.Getenv("PATH"))
+}
+
 // Write makes a file in the shell's folder.
 func (s *Shell) Write(name, content string) {
 	s.t.Helper()

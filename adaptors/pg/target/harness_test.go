@@ -28,7 +28,9 @@ func newScene(t *testing.T, setup string) *scene { return sceneOn(t, testbed.New
 func sceneOn(t *testing.T, db *testbed.Postgres, setup string) *scene {
 	t.Parallel()
 	db.SQL(setup)
-	return &scene{Shell: testbed.NewShell(t, "TR_TARGET="+db.URL), db: db, t: t}
+	s := &scene{Shell: testbed.NewShell(t, "TR_TARGET="+db.URL), db: db, t: t}
+	s.UseClientsOf(db)
+	return s
 }
 
 // onBoth runs a test on the newest and the oldest server.
