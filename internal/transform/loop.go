@@ -49,18 +49,13 @@ func (l *loop) run(steps []*step) error {
 	return chain(&format.End{})
 }
 
-func (s *step) holds() bool {
-	holder, can := s.operation.(Holder)
-	return can && holder.Holds()
-}
-
 func (l *loop) idle(steps []*step) error {
 	for _, s := range steps {
 		if l.ended || !s.holds() {
 			continue
 		}
-		if err := s.operation.(Holder).Idle(s.next); err != nil {
-			return err
+		if err := s.operation.(Holder).Idle(s.emit); err != nil {
+			return s.blame(err)
 		}
 	}
 	return nil

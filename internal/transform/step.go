@@ -45,6 +45,16 @@ func (s *step) apply(frame format.Frame) error {
 	if err == nil {
 		err = s.operation.Apply(frame, s.emit)
 	}
+	return s.blame(err)
+}
+
+func (s *step) holds() bool {
+	holder, can := s.operation.(Holder)
+	return can && holder.Holds()
+}
+
+// blame notes an error that arose here, and gives it its place.
+func (s *step) blame(err error) error {
 	if err == nil || s.laterFailed {
 		return err
 	}
