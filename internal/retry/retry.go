@@ -3,6 +3,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/trpipe/trpipe/internal/fault"
@@ -19,6 +20,15 @@ type Backoff struct {
 	pause time.Duration
 }
 
+// Later is a failure whose server has said how long to wait. A wait past Patience is not begun.
+type Later struct {
+	Err   error
+	Pause time.Duration
+}
+
+func (l *Later) Error() string { return l.Err.Error() }
+func (l *Later) Unwrap() error { return l.Err }
+
 // Reset notes a success.
 func (b *Backoff) Reset() { b.since = time.Time{} }
 
@@ -34,10 +44,16 @@ func (b *Backoff) Wait(ctx context.Context, err error) error {
 	if time.Since(b.since) > b.Patience {
 		return err
 	}
+	pause := b.pause
+	if asked, ok := errors.AsType[*Later](err); ok {
+		if pause = max(pause, asked.Pause); time.Since(b.since)+asked.Pause > b.Patience {
+			return err
+		}
+	}
 	select {
 	case <-ctx.Done():
 		return err
-	case <-time.After(b.pause):
+	case <-time.After(pause):
 		b.pause = min(2*b.pause, 5*time.Second)
 		return nil
 	}
