@@ -4,14 +4,17 @@ package main
 import (
 	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/cast"
+	"github.com/trpipe/trpipe/internal/transform/child"
 	"github.com/trpipe/trpipe/internal/transform/compute"
 	"github.com/trpipe/trpipe/internal/transform/flatten"
 	"github.com/trpipe/trpipe/internal/transform/head"
+	"github.com/trpipe/trpipe/internal/transform/js"
 	"github.com/trpipe/trpipe/internal/transform/key"
 	"github.com/trpipe/trpipe/internal/transform/mask"
 	"github.com/trpipe/trpipe/internal/transform/meta"
 	"github.com/trpipe/trpipe/internal/transform/project"
 	"github.com/trpipe/trpipe/internal/transform/query"
+	"github.com/trpipe/trpipe/internal/transform/remote"
 	"github.com/trpipe/trpipe/internal/transform/rename"
 	"github.com/trpipe/trpipe/internal/transform/route"
 	"github.com/trpipe/trpipe/internal/transform/skip"
@@ -38,5 +41,8 @@ func main() {
 		meta.Definition(),
 		head.Definition(),
 		stats.Definition(),
+		js.Definition(),
+		child.Definition(),
+		remote.Definition(),
 	)
 }

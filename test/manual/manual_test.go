@@ -3,6 +3,9 @@ package manual
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -47,6 +50,17 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
+// echoServer stands in for a cloud function that changes nothing.
+func echoServer(t *testing.T) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, err := io.ReadAll(r.Body); err == nil {
+			_, _ = w.Write(body)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 func TestExamplesRun(t *testing.T) {
 	count := 0
 	for path, text := range pages(t) {
@@ -58,6 +72,7 @@ func TestExamplesRun(t *testing.T) {
 				source.SQL(shop)
 				shell := testbed.NewShell(t, source.Variables()...)
 				shell.Set("SHOP="+source.URL, "COPY="+target.URL, "REPLICA="+target.URL, "WAREHOUSE="+warehouse.URL, "TR_MASK_KEY=example")
+				shell.Set("FUNCTION=" + echoServer(t))
 				shell.Ends(setting+strings.ReplaceAll(block[1], "clickhouse://localhost:9000/shop", warehouse.URL), 0)
 			})
 		}

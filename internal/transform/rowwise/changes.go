@@ -16,8 +16,10 @@ var (
 	errKeyNotKept = errors.New("the row became several, or got another key, so later changes could not find it: " + oldRowsAdvice)
 	errNoOldRow   = errors.New("the change has neither its old row nor a key that comes out: " + oldRowsAdvice)
 	errKeyMissing = errors.New("the row came out without a value for its key")
-	errKeyTwice   = errors.New("the row became several with the same key, which would overwrite each other")
 )
+
+// ErrKeyTwice is for a row whose results cannot be told apart.
+var ErrKeyTwice = errors.New("the row became several with the same key, which would overwrite each other")
 
 // Shape is a table before and after an operation.
 type Shape struct {
@@ -113,7 +115,7 @@ func (c *Changes) check(b *format.Batch, row int, after Made) error {
 		}
 	}
 	if after.count() > 1 && len(c.byKey(after)) < after.count() {
-		return b.Fault(row, -1, errKeyTwice)
+		return b.Fault(row, -1, ErrKeyTwice)
 	}
 	return nil
 }
