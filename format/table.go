@@ -55,6 +55,8 @@ type Field struct {
 	Native string `json:"native,omitempty"`
 	// Enum lists the values of a Text, or of the Text in an Array, that has a closed set of them.
 	Enum *Enum `json:"enum,omitempty"`
+	// Verbatim marks JSON whose spacing and order of members are part of the value.
+	Verbatim bool `json:"verbatim,omitempty"`
 	// Formal marks a Text that cannot hold free text or an address, such as a range or a bit string.
 	Formal    bool   `json:"formal,omitempty"`
 	Default   string `json:"default,omitempty"`

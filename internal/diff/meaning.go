@@ -27,7 +27,7 @@ func isTree(k format.Kind) bool    { return k == format.JSON || k == format.Docu
 
 // keepsSpelling reports whether a column's JSON is text whose spacing and order count.
 func keepsSpelling(f *format.Field) bool {
-	return !isTree(f.Type.Base().Kind) || f.Native == "json" || f.Native == "json[]"
+	return !isTree(f.Type.Base().Kind) || f.Verbatim
 }
 
 // meetingType returns the type in which values of two types are compared.

@@ -20,6 +20,7 @@ type Origin struct {
 	Native   string       `json:"native,omitempty"`
 	Enum     *format.Enum `json:"enum,omitempty"`
 	Formal   bool         `json:"formal,omitempty"`
+	Verbatim bool         `json:"verbatim,omitempty"`
 	Masked   string       `json:"masked,omitempty"`
 	// Dropped says that the stream no longer has the column.
 	Dropped bool `json:"dropped,omitempty"`
@@ -27,7 +28,7 @@ type Origin struct {
 
 // OriginOf returns the Origin of a column made for a field.
 func OriginOf(f *format.Field) *Origin {
-	return &Origin{Type: f.Type, Nullable: f.Nullable, ID: f.ID, Native: f.Native, Enum: f.Enum, Formal: f.Formal, Masked: f.Masked}
+	return &Origin{Type: f.Type, Nullable: f.Nullable, ID: f.ID, Native: f.Native, Enum: f.Enum, Formal: f.Formal, Verbatim: f.Verbatim, Masked: f.Masked}
 }
 
 // Comment spells a value as a comment of ours.

@@ -61,7 +61,7 @@ func (c column) plan(binary bool) (format.Field, output) {
 		f.Enum = &format.Enum{Labels: slices.SortedFunc(maps.Keys(labels), func(a, b string) int { return cmp.Compare(labels[a], labels[b]) })}
 	}
 	if o := c.origin; o != nil && !binary {
-		f.Type, f.ID, f.Enum, f.Formal, f.Masked = o.Type, o.ID, o.Enum, o.Formal, o.Masked
+		f.Type, f.ID, f.Enum, f.Formal, f.Verbatim, f.Masked = o.Type, o.ID, o.Enum, o.Formal, o.Verbatim, o.Masked
 	}
 	return f, out
 }

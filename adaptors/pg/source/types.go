@@ -30,7 +30,8 @@ type valueType struct {
 }
 
 func (v *valueType) field(name string, id int16, nullable bool) format.Field {
-	return format.Field{Name: name, ID: int(id), Nullable: nullable, Type: v.stream, Native: v.native, Enum: v.enum, Formal: v.formal}
+	verbatim := v.native == "json" || v.native == "json[]"
+	return format.Field{Name: name, ID: int(id), Nullable: nullable, Type: v.stream, Native: v.native, Enum: v.enum, Formal: v.formal, Verbatim: verbatim}
 }
 
 // catalogType is a row of pg_type.

@@ -135,7 +135,11 @@ func (w *writer) wantedType(ctx context.Context, t *table, f *format.Field) (*sq
 			w.config.Warn("%s.%s: the target has no type %s, so such columns hold its text; to keep the type, create it first", t, f.Name, f.Native)
 		}
 	}
-	return w.types.byName(ctx, nearestType(f.Type))
+	nearest := nearestType(f.Type)
+	if f.Verbatim {
+		nearest = strings.Replace(nearest, "jsonb", "json", 1)
+	}
+	return w.types.byName(ctx, nearest)
 }
 
 // enumName returns the quoted name in the target of a column's enum, if it has one with a name.
