@@ -54,7 +54,7 @@ func TestRenamesOnPostgres(t *testing.T) {
 	sh := testbed.NewShell(t, "TR_MASK_KEY="+secret, "TR_SOURCE="+source.URL, "TR_TARGET="+target.URL)
 	source.SQL(`CREATE TABLE t (id int PRIMARY KEY, email text); CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO t VALUES (1, 'ana')`)
 	sh.OK("tr-read pg | tr-map mask email | tr-write ch")
-	sh.OK("tr-read pg --columns t:id | tr-map mask email | tr-write ch")
+	sh.Ends("tr-read pg --columns t:id | tr-map mask email | tr-write ch", 0)
 	source.SQL(`ALTER TABLE t RENAME email TO contact`)
 	sh.Ends("tr-read pg | tr-map mask email | tr-write ch", 1, `the masked column "email" is now named "contact"`)
 

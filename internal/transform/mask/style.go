@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -77,7 +78,7 @@ func (c choice) String() string {
 		words = append(words, c.whole.String())
 	}
 	for _, p := range c.paths {
-		words = append(words, p.path.String()+"="+p.style.String())
+		words = append(words, fmt.Sprintf("%s=%s", p.path, p.style))
 	}
 	return strings.Join(words, " ")
 }

@@ -53,7 +53,8 @@ func eachTarget(t *testing.T, test func(sh *testbed.Shell, source *testbed.Postg
 		for _, identity := range []string{"DEFAULT", "FULL"} {
 			t.Run(system+" "+identity, func(t *testing.T) {
 				t.Parallel()
-				source, to := testbed.NewPostgres(t), target{}
+				var to target
+				source := testbed.NewPostgres(t)
 				if system == "pg" {
 					db := testbed.NewPostgres(t)
 					to = target{system, db.URL, db.Await}
