@@ -75,6 +75,7 @@ func TestMistakesFailBeforeAnyRow(t *testing.T) {
 		`filter 'uper(name) == ""'`:   `"upper"`,
 		`filter 'name matches "("'`:   "missing closing",
 		`filter 'min(1 / 0, name)'`:   "division by zero",
+		`set 'x=fromJSON("[1]")[m]'`:  `no column "m"`,
 		`set x`:                       "COLUMN=EXPR",
 		`set x=nil`:                   "x:text=nil",
 		`set x:txt=1`:                 "unknown type",

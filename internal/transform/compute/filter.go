@@ -7,7 +7,6 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/command"
 	"github.com/trpipe/trpipe/internal/fault"
-	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/expression"
 	"github.com/trpipe/trpipe/internal/transform/rowwise"
@@ -39,7 +38,7 @@ func openFilter(config transform.Config) (transform.Operation, error) {
 	}
 	return &transform.Planner{
 		Config: config,
-		Effect: format.Stage{Name: "filter", Identity: identity(config), DropsRows: true},
+		Effect: format.Stage{Name: "filter", Identity: rowwise.Identity(config), DropsRows: true},
 		Plan: func(in transform.Shape, p *transform.Plan) error {
 			program, err := condition.Condition(in.Table)
 			if err != nil {
@@ -51,9 +50,6 @@ func openFilter(config transform.Config) (transform.Operation, error) {
 		},
 	}, nil
 }
-
-// identity ties a pipeline to the expressions, since rows that are already in the target came through them.
-func identity(config transform.Config) string { return names.Digest(config.Call.Args...) }
 
 // misfit is the error for an expression that does not suit a table.
 func misfit(operation string, t *format.Table, err error) error {

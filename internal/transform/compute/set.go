@@ -42,7 +42,7 @@ func openSet(config transform.Config) (transform.Operation, error) {
 	}
 	return &transform.Planner{
 		Config: config,
-		Effect: format.Stage{Name: "set", Identity: identity(config)},
+		Effect: format.Stage{Name: "set", Identity: rowwise.Identity(config)},
 		Plan: func(_ transform.Shape, p *transform.Plan) error {
 			s, volatile := &setter{in: p.In}, false
 			for _, a := range assignments {
@@ -90,7 +90,7 @@ func planStep(config transform.Config, p *transform.Plan, a assignment) (s step,
 	}
 	backfill, err := s.backfill(out)
 	if err != nil {
-		return s, fault.NeedsPerson("%s: the value that the column gave the existing rows of %s: %w", operation, p.In, err)
+		return s, &format.ValueError{Table: p.In.String(), Column: a.column, Err: fmt.Errorf("set, on the value that existing rows got: %w", err)}
 	}
 	if s.place < 0 {
 		s.place, out.Fields = len(out.Fields), append(out.Fields, format.Field{Name: a.column, Type: s.Type})

@@ -87,7 +87,8 @@ func (c *compiler) field(object, name node) node {
 				return
 			}
 			if found = nil; part != nil {
-				found = append(dst[:0], part...)
+				dst = append(dst[:0], part...)
+				found = dst
 			}
 		})
 		return found, err

@@ -192,12 +192,12 @@ func (c *compiler) derive(t format.Type, operands []node, eval func() []byte) no
 	if slices.ContainsFunc(operands, func(n node) bool { return !n.constant }) {
 		return node{Type: t, eval: eval, nullable: slices.ContainsFunc(operands, func(n node) bool { return n.nullable })}
 	}
-	if c.refusal != nil {
-		return null
+	var value []byte
+	if c.refusal == nil {
+		value = eval()
 	}
-	value := eval()
 	if c.failure != nil {
-		return c.refuse("%w", c.failure)
+		c.refuse("%w", c.failure)
 	}
 	return constant(t, slices.Clone(value))
 }

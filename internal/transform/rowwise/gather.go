@@ -33,7 +33,8 @@ func gather(to, from *format.Column, rows []int) {
 		runEnd, size = end, size+end-start
 		le.PutUint32(ends[4*i:], size)
 	}
-	to.Data, to.Ends = append(data, from.Data[runStart:runEnd]...), ends
+	data = append(data, from.Data[runStart:runEnd]...)
+	to.Data, to.Ends = data, ends
 }
 
 func resize(buffer []byte, size int) []byte { return slices.Grow(buffer[:0], size)[:size] }
