@@ -84,16 +84,19 @@ func (s *script) Call(_ context.Context, messages []function.Message) error {
 		s.watchdog.progress.Add(1)
 		r := newRow(s, m)
 		err := s.run(r)
+		if err != nil {
+			err = s.explain(err)
+		}
 		switch {
 		case r.needed >= 0:
 			return m.Fault(r.needed, rowwise.ErrUnchanged)
 		case errors.Is(err, errSignalled):
-			return s.explain(err)
+			return err
 		case errors.Is(err, errTimedOut):
 			// The script may have been anywhere, so its state is not to be trusted with more rows.
-			return m.Fault(-1, s.explain(err))
+			return m.Fault(-1, err)
 		case err != nil:
-			m.Err = s.explain(err)
+			m.Err = err
 		}
 		m.Watched, m.Blind = true, r.missed
 		// What drops a change without a look at its row speaks of the change, not of the row.
@@ -242,7 +245,10 @@ func (s *script) explain(err error) error {
 		stack, err = overflow.Stack(), fmt.Errorf("calls are nested past the limit of %d", deepestCall)
 	} else if exception, ok := err.(*goja.Exception); ok { //nolint:errorlint // one that is wrapped has its place already
 		stack, err = exception.Stack(), errors.New("an exception")
-		_ = s.guard(func() error { err = errors.New(exception.Value().String()); return nil }) // else it stays nameless
+		failure := s.guard(func() error { err = errors.New(exception.Value().String()); return nil })
+		if interrupted, ok := errors.AsType[*goja.InterruptedError](failure); ok {
+			err = interrupted.Unwrap()
+		}
 	}
 	for _, frame := range stack {
 		if frame.SrcName() == s.path {
