@@ -89,7 +89,8 @@ func TestFixMendsBothKindsOfTarget(t *testing.T) {
 	for _, system := range []string{"pg", "ch"} {
 		t.Run(system, func(t *testing.T) {
 			t.Parallel()
-			source, url := testbed.NewPostgres(t), ""
+			source := testbed.NewPostgres(t)
+			var url string
 			var query func(string) string
 			if system == "pg" {
 				target := testbed.NewPostgres(t)

@@ -89,7 +89,7 @@ func (c *composites) append(dst []byte, column *format.Column, rows int) ([]byte
 	return dst, nil
 }
 
-func (c *composites) add(value []byte, isMap bool) error {
+func (c *composites) add(value []byte, isMap bool) (err error) {
 	c.text.Reset()
 	c.text.Write(value)
 	c.decoder.Reset(&c.text, jsontext.AllowDuplicateNames(isMap))
@@ -103,7 +103,7 @@ func (c *composites) add(value []byte, isMap bool) error {
 	}
 	count := 0
 	for next := c.decoder.PeekKind(); next != '}' && next != ']'; next = c.decoder.PeekKind() {
-		place, err := count, error(nil)
+		place := count
 		if count++; isObject {
 			if place, err = c.member(isMap); err != nil {
 				return err
