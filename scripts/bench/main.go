@@ -21,6 +21,8 @@ func allJobs() []job {
 		postgresJobs(),
 		backlogJobs(),
 		liveJobs(),
+		mapJobs(),
+		diffJobs(),
 		startupJobs(),
 	)
 }

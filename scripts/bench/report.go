@@ -47,9 +47,9 @@ func printResults(j job, outcomes [][]outcome) {
 
 func verdict(ratio, target float64) (ratioCell, targetCell string) {
 	if target > 0 && ratio >= target {
-		targetCell = fmt.Sprintf("%.1fx met", target)
+		targetCell = fmt.Sprintf("%.2fx met", target)
 	} else if target > 0 {
-		targetCell = fmt.Sprintf("%.1fx MISSED", target)
+		targetCell = fmt.Sprintf("%.2fx MISSED", target)
 	}
 	return fmt.Sprintf("%.2fx", ratio), targetCell
 }
