@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/trpipe/trpipe/adaptors"
 	"github.com/trpipe/trpipe/format"
@@ -199,9 +200,13 @@ func (c *Collapser) add(b *format.Batch, row int) error {
 	if op == format.Delete {
 		return nil
 	}
-	index, first, err := c.find(b, row, b.After)
-	if err != nil {
-		return err
+	// Without an old row, the key is the one just found.
+	index, first := left, false
+	if left < 0 || len(b.Old) > 0 && slices.ContainsFunc(c.key, func(i int) bool { return b.Old[i].Mark(row) <= format.Null }) {
+		var err error
+		if index, first, err = c.find(b, row, b.After); err != nil {
+			return err
+		}
 	}
 	s := &c.slots[index]
 	s.vacated = s.vacated || s.gone && index != left

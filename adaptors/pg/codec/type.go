@@ -55,6 +55,14 @@ func ArrayOf(elem *Type, delimiter byte) *Type {
 	return &Type{Kind: format.Array, Elem: elem, delimiter: delimiter}
 }
 
+// PlainWidth is the size of a number whose binary form is the stream's in the other byte order, or 0 for any other type.
+func (t *Type) PlainWidth() int {
+	if t.Kind >= format.Int16 && t.Kind <= format.Float64 {
+		return t.Kind.Width()
+	}
+	return 0
+}
+
 // IsMoney reports whether t is money, or an array of it.
 func (t *Type) IsMoney() bool { return t.OID == moneyOID || t.Elem != nil && t.Elem.IsMoney() }
 

@@ -142,11 +142,20 @@ func (d *copyDecoder) decodeRow(row []byte) (rest []byte, err error) {
 		return nil, errBadCopy
 	}
 	row = row[2:]
+	columns := b.Columns[:len(d.types)]
 	for i, t := range d.types {
+		c := &columns[i]
+		// Plain numbers are most of a wide table, so they come first, and skip every call.
+		if width := t.plainWidth; len(row) >= 12 && int32(be.Uint32(row)) == width && cap(c.Data)-len(c.Data) >= 8 && width > 0 {
+			n := len(c.Data)
+			le.PutUint64(c.Data[n:n+8], be.Uint64(row[4:])>>((64-8*uint(width))&63))
+			c.Data, row = c.Data[:n+int(width)], row[4+width:]
+			continue
+		}
 		if len(row) < 4 {
 			return nil, errBadCopy
 		}
-		c, size := &b.Columns[i], int(int32(be.Uint32(row)))
+		size := int(int32(be.Uint32(row)))
 		if row = row[4:]; size < 0 {
 			if !b.Table.Fields[i].Nullable {
 				return nil, b.Fault(b.Rows, i, errors.New("a key cannot be NULL"))
@@ -159,17 +168,10 @@ func (d *copyDecoder) decodeRow(row []byte) (rest []byte, err error) {
 		}
 		value := row[:size]
 		row = row[size:]
-		// The commonest types skip the call.
-		switch kind := t.stream.Kind; {
-		case kind == format.Int16 && size == 2:
-			c.Data = le.AppendUint16(c.Data, be.Uint16(value))
-		case kind == format.Int32 && size == 4:
-			c.Data = le.AppendUint32(c.Data, be.Uint32(value))
-		case kind == format.Int64 && size == 8:
-			c.Data = le.AppendUint64(c.Data, be.Uint64(value))
+		switch {
 		case size > format.MaxValue:
 			return nil, b.Fault(b.Rows, i, format.ValueTooLarge(size))
-		case kind == format.Text:
+		case t.stream.Kind == format.Text:
 			c.Append(value)
 		default:
 			var data []byte

@@ -24,6 +24,8 @@ type valueType struct {
 	stream format.Type
 	// binary says that the codec reads the binary form. Otherwise the server is asked for text.
 	binary bool
+	// plainWidth is the size of a number whose binary form is the stream's in the other byte order, or 0.
+	plainWidth int32
 	native string
 	enum   *format.Enum
 	formal bool
@@ -122,6 +124,7 @@ func resolveType(catalog map[uint32]catalogType, id typeID, moneyScale int) (*va
 		v.codec = codec.ArrayOf(v.codec, t.delimiter)
 	}
 	v.stream = v.codec.Stream(id.typmod, moneyScale)
+	v.plainWidth = int32(v.codec.PlainWidth())
 	return v, id
 }
 

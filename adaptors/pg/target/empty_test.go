@@ -16,10 +16,10 @@ func manyItems(st *stream) *stream {
 
 const analyzed = `SELECT count(*) FROM pg_stats WHERE tablename = 'items'`
 
-func TestNewTableIsAnalyzed(t *testing.T) {
+func TestNewTableOfATailIsAnalyzedAndLeftToAutovacuum(t *testing.T) {
 	s := newScene(t, "")
-	s.write(manyItems(copyOfItems()))
-	s.expect(analyzed, "2")
+	s.write(manyItems(tail(0).schema(copying(items, "c1"))).consistent("items"))
+	s.expect(analyzed+`; SELECT reloptions IS NULL FROM pg_class WHERE relname = 'items'`, "2 t")
 }
 
 func TestEmptyTableIsWrittenOnceAndShowsAtTheEnd(t *testing.T) {
@@ -35,7 +35,7 @@ func TestEmptyTableIsWrittenOnceAndShowsAtTheEnd(t *testing.T) {
 		s.expect(`SELECT count(*) FROM items`, "0")
 		s.write(manyItems(copyOfItems()))
 		s.expect(`SELECT count(*) FROM items WHERE v = id::text; SELECT nextval('items_id_seq');
-			SELECT tgenabled FROM pg_trigger WHERE tgname = 'bend';`+analyzed, "1500 1500 O 2")
+			SELECT tgenabled FROM pg_trigger WHERE tgname = 'bend'`, "1500 1500 O")
 	})
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/trpipe/trpipe/internal/names"
 )
 
+// loadOptions keeps autovacuum off a load table, where it would slow the copy and then hold up the building of the key.
+const loadOptions = " WITH (autovacuum_enabled = false)"
+
 // A load table takes a copy's rows until they are whole. Its name goes on with
 // the kind of its owner, then digests of the owner, the table and the copy.
 const (
@@ -147,7 +150,7 @@ func (w *writer) sweep(ctx context.Context, tables []*table) error {
 // createLoad queues the making of a load table: the future table itself, or one to merge from.
 func (w *writer) createLoad(ctx context.Context, t *table) error {
 	if t.target == nil {
-		return w.create(ctx, t, t.loadSQL(), false)
+		return w.create(ctx, t, true)
 	}
 	var parts []string
 	for _, f := range t.Stream.Fields {
@@ -168,7 +171,7 @@ func (w *writer) createLoad(ctx context.Context, t *table) error {
 	if w.resumable() || t.temporary {
 		kind = ""
 	}
-	w.main.queue(t.String(), "CREATE "+kind+"TABLE "+t.loadSQL()+" ("+strings.Join(parts, ", ")+")")
+	w.main.queue(t.String(), "CREATE "+kind+"TABLE "+t.loadSQL()+" ("+strings.Join(parts, ", ")+")"+loadOptions)
 	return nil
 }
 

@@ -40,7 +40,7 @@ func (w *writer) Prepare(ctx context.Context, plans []*adaptors.Table) error {
 		case t.loadName != "" && loads[i] == nil:
 			err = w.createLoad(ctx, t)
 		case t.loadName == "" && t.target == nil:
-			created, err = append(created, t), w.create(ctx, t, t.sql(), true)
+			created, err = append(created, t), w.create(ctx, t, false)
 		}
 		if err == nil && (i+1)%tablesAtOnce == 0 {
 			err = w.main.flush(ctx)
@@ -103,8 +103,12 @@ func (w *writer) bind(ctx context.Context, tables []*table) error {
 	return nil
 }
 
-// create queues the making of a table with the stream's columns.
-func (w *writer) create(ctx context.Context, t *table, name string, withKey bool) error {
+// create queues the making of a table with the stream's columns: the table itself, or its load table, whose key comes later.
+func (w *writer) create(ctx context.Context, t *table, isLoad bool) error {
+	name, options := t.sql(), ""
+	if isLoad {
+		name, options = t.loadSQL(), loadOptions
+	}
 	var parts, defaults []string
 	constraints := map[string]bool{}
 	for i := range t.Stream.Fields {
@@ -123,10 +127,10 @@ func (w *writer) create(ctx context.Context, t *table, name string, withKey bool
 			defaults = append(defaults, setDefault(name, f))
 		}
 	}
-	if withKey && len(t.Key) > 0 {
+	if !isLoad && len(t.Key) > 0 {
 		parts = append(parts, "PRIMARY KEY ("+session.Idents(t.Key)+")")
 	}
-	w.main.queue(t.String(), "CREATE TABLE "+name+" ("+strings.Join(parts, ", ")+")")
+	w.main.queue(t.String(), "CREATE TABLE "+name+" ("+strings.Join(parts, ", ")+")"+options)
 	for _, statement := range defaults {
 		w.main.queue(t.String(), statement)
 	}

@@ -91,6 +91,7 @@ func (w *writer) renameLoads(ctx context.Context, tables []*table) error {
 		return err
 	}
 	for i, t := range tables {
+		w.main.queue(t.String(), "ALTER TABLE "+t.loadSQL()+" RESET (autovacuum_enabled)")
 		w.main.queue(t.String(), "ALTER TABLE "+t.loadSQL()+" RENAME TO "+session.Ident(t.Name))
 		if load := loads[i]; load != nil && load.primaryIndex != "" {
 			w.main.queue(t.String(), "ALTER INDEX "+session.Ident(t.schema, load.primaryIndex)+" RENAME TO "+session.Ident(taken.claim(t.schema, t.Name, "_pkey")))
@@ -179,11 +180,11 @@ const manyRows = 1000
 
 func (t *table) copiedMany() bool { return t.copied >= manyRows || t.Resumed }
 
-// analyze gives published tables statistics, which the first changes and queries would otherwise be planned without.
+// analyze gives published tables statistics, which the first changes would otherwise be planned without. After a plain copy, autovacuum is soon enough.
 // The rows are committed by now, so a failure is not the run's.
 func (w *writer) analyze(ctx context.Context, plans []*adaptors.Table) {
 	for _, plan := range plans {
-		if t := w.tables[plan.String()]; t.copiedMany() && t.target.owned {
+		if t := w.tables[plan.String()]; w.config.Header.Follows && t.copiedMany() && t.target.owned {
 			if err := w.main.run(ctx, t.String(), "ANALYZE (SKIP_LOCKED) "+t.sql()); err != nil {
 				w.config.Warn("the copy is whole, but could not be analyzed: %v", err)
 				return
