@@ -120,7 +120,7 @@ func (s *scene) strike() bool {
 	default:
 		// The two tables of the sum are copied again only together.
 		s.faults["resync"]++
-		s.shell.Run("tr-state resync " + p.state + " " + []string{"", "bulk", "bulk documents", "documents scratch"}[roll%4])
+		s.shell.Run("tr-state resync " + p.state + " " + []string{"", "bulk", "bulk documents", "documents scratch", "journal"}[roll%5])
 	}
 	return false
 }

@@ -26,9 +26,9 @@ type valueType struct {
 	binary bool
 	// plainWidth is the size of a number whose binary form is the stream's in the other byte order, or 0.
 	plainWidth int32
-	native string
-	enum   *format.Enum
-	formal bool
+	native     string
+	enum       *format.Enum
+	formal     bool
 }
 
 func (v *valueType) field(name string, id int16, nullable bool) format.Field {
