@@ -111,7 +111,8 @@ func (d *textDecoder) hold() error {
 		if !d.lines.Scan() {
 			switch err := d.lines.Err(); {
 			case errors.Is(err, bufio.ErrTooLong):
-				return fmt.Errorf("the next line is past the limit of %d MiB", MaxFrame>>20)
+				d.count++
+				return fmt.Errorf("it is past the limit of %d MiB", MaxFrame>>20)
 			case err != nil:
 				return err
 			case d.ended:

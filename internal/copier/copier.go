@@ -46,8 +46,8 @@ type Rows struct {
 
 // Added counts a row of about size bytes that has been appended to every column, and sends the batch when it is full.
 func (r *Rows) Added(size int) error {
-	r.Batch.Rows++
-	if r.size += size; r.size < format.BatchSize && r.Batch.Rows < format.MaxRows {
+	r.Rows++
+	if r.size += size; r.size < format.BatchSize && r.Rows < format.MaxRows {
 		return nil
 	}
 	return r.send()

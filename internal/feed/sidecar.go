@@ -153,8 +153,12 @@ func (f *Feed) AwaitWriters(ctx context.Context) error {
 
 // watch polls the sidecar: often while checkpoints are out, else just enough to notice requests and deaths.
 func (f *Feed) watch() {
-	for {
+	for warned := false; ; {
 		p, err := f.poll()
+		if p.observed && f.options.Endless && !warned {
+			warned = true
+			f.stage.Warn("a writer keeps no rows, so nothing is checkpointed and the source holds its log meanwhile; to only look, leave out --state")
+		}
 		switch {
 		case err != nil:
 		case p.dead != nil:

@@ -297,3 +297,15 @@ func TestStoppedOnceIsNotDone(t *testing.T) {
 	p.OK(once)
 	p.equal("big")
 }
+
+func TestOnceLetsGoOfTheLogThatItRead(t *testing.T) {
+	t.Parallel()
+	p := pairFrom(t, testbed.OwnPostgres(t), oneTable)
+	p.OK(once)
+	// The server can let go only at the records that it writes every few seconds, as here.
+	const mark = "; SELECT FROM pg_log_standby_snapshot();"
+	p.source.Admin("INSERT INTO a VALUES (-1)" + mark + "INSERT INTO a SELECT i, repeat('x', 200) FROM generate_series(1, 40000) i" + mark + "INSERT INTO a VALUES (-2)" + mark)
+	p.OK(once)
+	p.equal("a")
+	testbed.Equal(t, p.shown(".held.log_bytes < 1e6"), "true")
+}

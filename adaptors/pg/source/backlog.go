@@ -61,7 +61,7 @@ func (t *tail) readBacklog(ctx context.Context, end pglogrepl.LSN) error {
 
 func advanceSlot(ctx context.Context, conn *session.Conn, name string, to pglogrepl.LSN) error {
 	return conn.Run(ctx, fmt.Sprintf(`SELECT pg_catalog.pg_replication_slot_advance(slot_name, '%s') FROM pg_catalog.pg_replication_slots
-		WHERE slot_name = %s AND confirmed_flush_lsn < '%[1]s'`, to, session.Literal(name)))
+		WHERE slot_name = %s AND confirmed_flush_lsn <= '%[1]s'`, to, session.Literal(name)))
 }
 
 // window is one query, on a temporary copy of the slot. It leaves the tail alone until its turn.
@@ -70,9 +70,11 @@ type window struct {
 	tail *tail
 	// reach is how much log the server reads to get to upTo.
 	upTo, reach pglogrepl.LSN
-	turn        chan struct{}
-	begun       bool
-	ended       chan error
+	// confirmed is where the slot stood.
+	confirmed pglogrepl.LSN
+	turn      chan struct{}
+	begun     bool
+	ended     chan error
 	// err is a failure of ours, which streaming would meet too.
 	err error
 }
@@ -83,7 +85,7 @@ func (t *tail) openWindow(ctx context.Context, from, upTo pglogrepl.LSN) *window
 	if err != nil || upTo-s.restart > largestReach {
 		return nil
 	}
-	w := &window{ctx: ctx, tail: t, upTo: upTo, reach: upTo - s.restart, turn: make(chan struct{}), ended: make(chan error, 1)}
+	w := &window{ctx: ctx, tail: t, upTo: upTo, reach: upTo - s.restart, confirmed: s.confirmed, turn: make(chan struct{}), ended: make(chan error, 1)}
 	go func(h holding) { w.ended <- w.query(h, from) }(t.holding)
 	return w
 }
@@ -98,7 +100,7 @@ func (w *window) query(h holding, from pglogrepl.LSN) error {
 	// A copy of a slot would not wait for the standbys that the slot itself must. Without one, the query fails.
 	err = conn.Run(w.ctx, fmt.Sprintf(`SELECT pg_catalog.pg_copy_logical_replication_slot(%s, '%s', true)
 		WHERE coalesce(current_setting('synchronized_standby_slots', true), '') = ''`, session.Literal(h.Slot), name))
-	if err == nil {
+	if err == nil && from > w.confirmed {
 		err = advanceSlot(w.ctx, conn, name, from)
 	}
 	if err != nil {
