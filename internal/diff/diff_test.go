@@ -125,3 +125,16 @@ sales.fresh: only in A, with 1 row
 		})
 	}
 }
+
+func TestFilesEqualTheirSourceAndMendIt(t *testing.T) {
+	t.Parallel()
+	db := testbed.NewPostgres(t)
+	db.SQL(`CREATE TABLE blobs (id int PRIMARY KEY, raw bytea); INSERT INTO blobs VALUES (1, '\xff00'), (2, 'a'), (3, '');
+		CREATE TABLE vacant (id int PRIMARY KEY, note text)`)
+	shell := testbed.NewShell(t, db.Variables()...)
+	const diff = "tr-diff <(tr-read file out/*.jsonl) <(tr-read pg)"
+	shell.OK("tr-read pg | tr-write file out/ && " + diff)
+	db.SQL(`UPDATE blobs SET raw = 'YQ==' WHERE id = 2; INSERT INTO vacant VALUES (1, 'x')`)
+	shell.Ends(diff+" --fix | tr-write pg", 0, "blobs: 0 missing, 0 extra, 1 different", "vacant: 0 missing, 1 extra")
+	testbed.Equal(t, db.SQL("SELECT raw, (SELECT count(*) FROM vacant) FROM blobs WHERE id = 2"), `\x61|0`)
+}

@@ -61,6 +61,8 @@ func newDigester(p *pair, side int, shape *format.Table, hasty, reshaped bool) *
 		switch {
 		case alike && !reshaped && (oneSpelling || hasty && i >= p.keyLength):
 			s.width = cmp.Or(kind.Width(), hashedWidth)
+		case s.field >= 0 && p.inBase64(side, shape.Fields[s.field].Type, other.Type):
+			s.spell = fromBase64
 		case s.field >= 0:
 			meeting := meetingType(own.Type, other.Type, !keepsSpelling(own) || !keepsSpelling(other))
 			s.spell = spellerFor(shape.Fields[s.field].Type, other.Type, meeting)

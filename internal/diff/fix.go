@@ -140,7 +140,7 @@ func (c *comparison) sendRows(side int, mends map[*pair]*mend, send func(format.
 			return nil
 		}
 		out.Reset(m.shape)
-		carriers := carriersBetween(b.Table, m.shape)
+		carriers := m.carriers(side, b.Table)
 		for row := range b.Rows {
 			op, needed := c.change(m, side, first+uint64(row))
 			if !needed {
@@ -176,11 +176,20 @@ type carrier struct {
 	convert convert.Func
 }
 
-func carriersBetween(from, to *format.Table) []carrier {
-	carriers := make([]carrier, len(to.Fields))
-	for i, f := range to.Fields {
-		if carriers[i].field = from.Index(f.Name); carriers[i].field >= 0 {
-			carriers[i].convert = conversion(from.Fields[carriers[i].field].Type, f.Type)
+func (m *mend) carriers(side int, from *format.Table) []carrier {
+	carriers := make([]carrier, len(m.shape.Fields))
+	for i, f := range m.shape.Fields {
+		c := &carriers[i]
+		if c.field = from.Index(f.Name); c.field < 0 {
+			continue
+		}
+		switch own := from.Fields[c.field].Type; {
+		case m.inBase64(side, own, f.Type):
+			c.convert = fromBase64
+		case m.inBase64(sideB, f.Type, own):
+			c.convert, _ = convert.Between(own, f.Type)
+		default:
+			c.convert = conversion(own, f.Type)
 		}
 	}
 	return carriers

@@ -15,6 +15,10 @@ type speller = convert.Func
 
 func verbatim(dst, value []byte) ([]byte, error) { return append(dst, value...), nil }
 
+func fromBase64(dst, text []byte) ([]byte, error) {
+	return format.ParseText(dst, format.Type{Kind: format.Bytes}, text)
+}
+
 var errUnlike = errors.New("the value has no equal in the other type")
 
 func unlike(_, _ []byte) ([]byte, error) { return nil, errUnlike }

@@ -21,6 +21,8 @@ type options struct {
 type pair struct {
 	number int
 	tables [2]*format.Table
+	// untyped marks a side that is a file, which spells bytes in base64.
+	untyped [2]bool
 	// columns are those compared. The first keyLength of them are the key.
 	columns   []string
 	keyLength int
@@ -34,6 +36,11 @@ type pair struct {
 func (p *pair) String() string { return cmp.Or(p.tables[sideA], p.tables[sideB]).String() }
 func (p *pair) matched() bool  { return p.tables[sideA] != nil && p.tables[sideB] != nil }
 func (p *pair) key() []string  { return p.columns[:p.keyLength] }
+
+// inBase64 reports whether a side's values of one type stand for the other side's bytes.
+func (p *pair) inBase64(side int, own, other format.Type) bool {
+	return p.untyped[side] && own.Kind == format.Text && other.Kind == format.Bytes
+}
 
 func (p *pair) rowsDiffer() bool {
 	return p.found[missing].count+p.found[extra].count+p.found[different].count > 0
@@ -66,7 +73,7 @@ func newPlan(sides [2]*side, o options) (*plan, error) {
 		if a, b := tables[sideA], tables[sideB]; !wanted[a] && !wanted[b] || !kept[a] || !kept[b] {
 			continue
 		}
-		next := &pair{number: len(p.pairs), tables: tables}
+		next := &pair{number: len(p.pairs), tables: tables, untyped: [2]bool{sides[sideA].untyped(), sides[sideB].untyped()}}
 		p.pairs = append(p.pairs, next)
 		for i, t := range tables {
 			if t != nil {
@@ -125,6 +132,13 @@ func match(sides [2]*side) (pairs [][2]*format.Table) {
 func (p *pair) chooseColumns(o options) error {
 	if !p.matched() {
 		return nil
+	}
+	for i, t := range p.tables {
+		// A file without rows names no columns, and so lacks none.
+		if p.untyped[i] && len(t.Fields) == 0 {
+			p.tables[i] = t.Clone()
+			p.tables[i].Fields = p.tables[1-i].Clone().Fields
+		}
 	}
 	a, b := p.tables[sideA], p.tables[sideB]
 	lacking := func(name string) bool { return a.Index(name) < 0 || b.Index(name) < 0 }

@@ -32,6 +32,9 @@ type side struct {
 	ended bool
 }
 
+// untyped reports whether the stream's columns and types were guessed from the rows of a file.
+func (s *side) untyped() bool { return s.header.Source.System == "file" }
+
 // open reads up to the first schema.
 func (s *side) open(dryRun bool) (err error) {
 	if s.spool, err = openSpool(s.path); err != nil {
