@@ -20,6 +20,9 @@ func converter(from, to format.Type) (convert.Func, bool) {
 		return convertElements(from.Elem.Kind, element), true
 	case f == t:
 		return nil, true
+	case t == format.Text && f == format.Bytes:
+		// Spelt in hex they would be another value than the same bytes sent as text.
+		return func(dst, value []byte) ([]byte, error) { return format.ParseText(dst, to, value) }, true
 	case t == format.Text:
 		return func(dst, value []byte) ([]byte, error) { return codec.AppendText(dst, from, value) }, true
 	case t == format.JSON && f == format.Text:
