@@ -92,8 +92,40 @@ func TestReadingGivesAllTheCurrentRows(t *testing.T) {
 func TestBinaryStringsArriveExactlyOrStop(t *testing.T) {
 	b := newBed(t)
 	// Together the two values would be valid.
-	from := b.newSource("CREATE TABLE t (id Int32, v String) ENGINE ReplacingMergeTree ORDER BY id", `INSERT INTO t VALUES (1, '\xc3'), (2, '\xa9')`)
-	b.Ends(`tr-read ch $FROM | tr-write ch`, 1, "t.v, row id=", "--bytes t:v")
-	b.OK(`tr-read ch $FROM --bytes t:v | tr-write ch`)
-	b.sameAs(from, "SELECT id, hex(v) FROM t ORDER BY id")
+	from := b.newSource("CREATE TABLE t (id Int32, v String, deep Array(Array(LowCardinality(Nullable(String)))), plain Nullable(String)) ENGINE ReplacingMergeTree ORDER BY id",
+		`INSERT INTO t VALUES (1, '\xc3', [[], [NULL, '\xff']], NULL), (2, '\xa9', [], 'é')`)
+	b.Ends(`tr-read ch $FROM | tr-write ch`, 0, "t.v is read as bytes", "t.deep is read as bytes")
+	b.sameAs(from, "SELECT id, hex(v), hex(toString(deep)), toTypeName(deep), plain FROM t ORDER BY id")
+	b.Ends(`tr-diff <(tr-read ch $FROM) <(tr-read ch $TR_TARGET)`, 0)
+	testbed.Equal(t, b.OK(`tr-read ch $FROM --bytes v --columns id,v,plain --where 'id = 2' | tr-write file -`), `{"id":2,"v":"qQ==","plain":"é"}`)
+	// A query is never run twice.
+	b.Ends(`tr-read ch $FROM --query 't:SELECT id, v FROM t' --key id | tr-write ch`, 1, "t.v, row id=", "--bytes t:v")
+}
+
+func TestAProfileCannotHideUpdatesOrShares(t *testing.T) {
+	b := newBed(t)
+	from := b.newSource(`CREATE TABLE t (id UInt32, v Int32) ENGINE MergeTree ORDER BY intHash32(id) SAMPLE BY intHash32(id)
+		SETTINGS enable_block_number_column = 1, enable_block_offset_column = 1`, "INSERT INTO t SELECT number, 0 FROM numbers(100)", "UPDATE t SET v = 1 WHERE id = 5")
+	for _, profile := range []string{"apply_patch_parts=0", "allow_experimental_parallel_reading_from_replicas=1&max_parallel_replicas=2&parallel_replicas_mode=sampling_key&parallel_replicas_count=2"} {
+		b.OK(`tr-read ch "$FROM?` + profile + `" | tr-write ch --mode replace`)
+		b.sameAs(from, "SELECT count(), sum(v) FROM t")
+	}
+}
+
+func TestAMaterializedViewGivesItsCurrentRows(t *testing.T) {
+	b := newBed(t)
+	b.newSource("CREATE TABLE events (id Int32, v String) ENGINE Null", "CREATE MATERIALIZED VIEW t ENGINE ReplacingMergeTree ORDER BY id AS SELECT * FROM events",
+		"INSERT INTO events VALUES (1, 'old')", "INSERT INTO events VALUES (1, 'new')")
+	b.OK(`tr-read ch $FROM -t t | tr-write ch`)
+	b.holds("1 new")
+}
+
+func TestStringsReadAsBytesKeepTheirSpellingInATextColumn(t *testing.T) {
+	b := newBed(t)
+	from := b.newSource("CREATE TABLE t (id Int32, v String) ENGINE ReplacingMergeTree ORDER BY id", "INSERT INTO t VALUES (1, 'é')")
+	pg := b.withPostgres("CREATE TABLE t (id int PRIMARY KEY, v text)")
+	b.OK(`tr-read ch $FROM --bytes v | tr-write pg ` + pg.URL)
+	testbed.Equal(t, pg.SQL("TABLE t"), "1|é")
+	from.SQL(`INSERT INTO t VALUES (2, '\xff')`)
+	b.Ends(`tr-read ch $FROM | tr-write pg `+pg.URL, 1, "t.v, row id=2")
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,6 +20,8 @@ type relation struct {
 	// mark is nil unless our writer made it.
 	mark    *mark
 	columns []column
+	// inner is the hidden table in which a materialized view keeps its rows.
+	inner *relation
 }
 
 // mark is what a reader needs of the comment on a table or view of ours.
@@ -93,7 +96,7 @@ func (r *relation) sorting() []format.Definition {
 // listRelations returns all that the database has, in order and by name.
 func listRelations(ctx context.Context, pool *session.Pool) (all []*relation, byName map[string]*relation, err error) {
 	database := session.Text(pool.Database)
-	tables, err := pool.Rows(ctx, `SELECT name, engine, sorting_key, comment, ifNull(toString(total_rows), '0')
+	tables, err := pool.Rows(ctx, `SELECT name, engine, sorting_key, comment, ifNull(toString(total_rows), '0'), toString(uuid)
 		FROM system.tables WHERE database = `+database+` ORDER BY name`)
 	if err != nil {
 		return nil, nil, err
@@ -103,6 +106,11 @@ func listRelations(ctx context.Context, pool *session.Pool) (all []*relation, by
 		r := &relation{name: row[0], engine: row[1], sortingKey: row[2], mark: chtype.ReadComment[mark](row[3])}
 		r.rows, _ = strconv.ParseInt(row[4], 10, 64) // only an estimate
 		all, byName[r.name] = append(all, r), r
+	}
+	for _, row := range tables {
+		if r := byName[row[0]]; r.engine == "MaterializedView" {
+			r.inner = cmp.Or(byName[".inner_id."+row[5]], byName[".inner."+r.name])
+		}
 	}
 	columns, err := pool.Rows(ctx, `SELECT table, name, type, if(default_kind IN ('MATERIALIZED', 'ALIAS'), default_expression, ''), comment, toString(is_in_sorting_key)
 		FROM system.columns WHERE database = `+database+` AND default_kind != 'EPHEMERAL' ORDER BY table, position`)

@@ -46,6 +46,7 @@ var readerSettings = []ch.Setting{
 	session.Setting("max_rows_to_read", "0"), session.Setting("max_bytes_to_read", "0"), session.Setting("max_result_rows", "0"), session.Setting("max_result_bytes", "0"),
 	session.Setting("additional_table_filters", "{}"), session.Setting("additional_result_filter", ""), session.Setting("skip_unavailable_shards", "0"),
 	session.Setting("apply_deleted_mask", "1"), session.Setting("do_not_merge_across_partitions_select_final", "0"),
+	session.Setting("apply_patch_parts", "1"), session.Setting("parallel_replicas_count", "0"), session.Setting("parallel_replica_offset", "0"),
 	session.Setting("use_skip_indexes_if_final", "0"), session.Setting("extremes", "0"),
 	session.Setting("output_format_json_quote_64bit_integers", "0"), session.Setting("output_format_json_quote_denormals", "1"),
 	session.Setting("max_block_size", "8192"),
@@ -125,6 +126,11 @@ func (r *reader) plan(ctx context.Context) (scans []*scan, err error) {
 				return nil, err
 			}
 		}
+		if s.stored && !r.config.DryRun {
+			if err := r.findBinary(ctx, s); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return scans, nil
 }
@@ -140,15 +146,16 @@ func (r *reader) planRelations(ctx context.Context) (scans []*scan, _ error) {
 	}
 	var read []string
 	for _, t := range r.config.Selection.Choose(all, "", func(t *format.Table) bool { return byName[t.Name].usual() }) {
-		shown, holder := byName[t.Name], byName[t.Name]
+		shown := byName[t.Name]
+		holder := cmp.Or(shown.inner, shown)
 		if shown.mark != nil && byName[shown.mark.Shows] != nil {
 			holder = byName[shown.mark.Shows]
 		}
 		s := r.newScan(t.Name, r.pool.Table(t.Name), holder.columns)
-		if shown.folds() {
+		if cmp.Or(shown.inner, shown).folds() {
 			s.from += " FINAL"
 		}
-		s.stream.Rows, s.stream.Definitions = holder.rows, holder.sorting()
+		s.stored, s.stream.Rows, s.stream.Definitions = shown.usual(), holder.rows, holder.sorting()
 		if key := holder.key(); !slices.ContainsFunc(key, func(name string) bool { return s.stream.Index(name) < 0 }) {
 			if err := names.SetKey(s.stream, key); err != nil {
 				return nil, err

@@ -26,6 +26,8 @@ type scan struct {
 	stream          *format.Table
 	from, condition string
 	outputs         map[string]output
+	// stored says that the rows lie in the server, so that reading them twice is harmless.
+	stored bool
 
 	decoders []*block.Decoder
 	batch    *format.Batch
@@ -37,13 +39,15 @@ type scan struct {
 type output struct {
 	expression string
 	typ        chtype.Type
+	// guessed says that no comment of our writer's tells the column's type in the stream.
+	guessed bool
 }
 
 // plan decides how a column is read.
 func (c column) plan(binary bool) (format.Field, output) {
 	typ := chtype.Parse(c.typeName)
 	f := format.Field{Name: c.name, Nullable: typ.TakesNull(), Native: typ.String(), Generated: c.generated}
-	out := output{expression: session.Name(c.name), typ: typ.Plain()}
+	out := output{expression: session.Name(c.name), typ: typ.Plain(), guessed: c.origin == nil}
 	var known bool
 	if f.Type, known = typ.Stream(binary); !known {
 		spell := "toString"
@@ -67,7 +71,11 @@ func (c column) plan(binary bool) (format.Field, output) {
 }
 
 func (s *scan) query() string {
-	query := "SELECT " + session.List(s.stream.Fields, func(f format.Field) string { return s.outputs[f.Name].expression }) + " FROM " + s.from
+	return s.selecting(session.List(s.stream.Fields, func(f format.Field) string { return s.outputs[f.Name].expression }))
+}
+
+func (s *scan) selecting(expressions string) string {
+	query := "SELECT " + expressions + " FROM " + s.from
 	if s.condition != "" {
 		query += " WHERE " + s.condition
 	}
