@@ -29,6 +29,8 @@ type Table struct {
 	Sparse bool `json:"sparse,omitempty"`
 	// Accumulates says that the table keeps rows which the source no longer has, so a copy adds to it.
 	Accumulates bool `json:"accumulates,omitempty"`
+	// Unmergeable says why a copy, if merged by key with what an earlier one left, would leave stale data.
+	Unmergeable string `json:"unmergeable,omitempty"`
 	// SoftDelete names the column that a writer's --soft-delete has added, in rows that it set aside.
 	SoftDelete string `json:"soft_delete,omitempty"`
 	// Definitions are the table's indexes and constraints, other than its key.
@@ -68,6 +70,16 @@ type Field struct {
 	Backfill *string `json:"backfill,omitempty"`
 	// Masked tells one way of masking the column from another; empty is not masked.
 	Masked string `json:"masked,omitempty"`
+	// Sources are where in its row a stage took the column's values from.
+	Sources []Source `json:"sources,omitempty"`
+	// NamesTable says that the table's name shows the column's value.
+	NamesTable bool `json:"names_table,omitempty"`
+}
+
+// Source is a column that another was computed from, or with a Path, the value inside it that was copied.
+type Source struct {
+	Column string   `json:"column"`
+	Path   []string `json:"path,omitempty"`
 }
 
 // Enum is a named, ordered set of labels.

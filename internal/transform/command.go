@@ -64,7 +64,7 @@ func run(s *stage.Stage, all []Definition, calls []command.Call) (err error) {
 		}
 	}()
 	for i, call := range calls {
-		config := Config{Stage: s, Call: call, Header: header}
+		config := Config{Stage: s, Call: call, Header: header, gate: &steps[i].gate}
 		if call.Flags.IsSet("rejects") && conceals(all, calls[i:]) {
 			return fault.Usage("--rejects would keep values that the chain goes on to mask or hide: put that operation first")
 		}

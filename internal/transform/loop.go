@@ -54,7 +54,7 @@ func (l *loop) idle(steps []*step) error {
 		if l.ended || !s.holds() {
 			continue
 		}
-		if err := s.operation.(Holder).Idle(s.emit); err != nil {
+		if err := s.idle(); err != nil {
 			return s.blame(err)
 		}
 	}

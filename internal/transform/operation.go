@@ -33,6 +33,7 @@ type Config struct {
 	Header *format.Header
 
 	rejects *rejects.File // nil without --rejects
+	gate    *gate
 }
 
 // Reject is for a row that the operation fails on. It sets the row aside under --rejects, and

@@ -14,6 +14,9 @@ type Plan struct {
 	// Batch emits what becomes of a batch, as batches of Out. If it is nil, the rows pass as they are.
 	Batch func(b *format.Batch, emit Emit) error
 
+	// Done, if set, is called before the table's TableDone passes, and before a complete End.
+	Done func() error
+
 	// The rest tells the Planner which definitions, generation expressions and foreign keys
 	// no longer hold, in this table and in those that refer to it. It sees removed columns by itself.
 
@@ -67,13 +70,32 @@ func (o *Planner) Apply(frame format.Frame, emit Emit) error {
 		}
 		return p.Batch(f, emit)
 	case *format.TableDone:
-		return emit(&format.TableDone{Table: o.plans[f.Table].Out.String()})
+		p := o.plans[f.Table]
+		if err := p.done(); err != nil {
+			return err
+		}
+		return emit(&format.TableDone{Table: p.Out.String()})
 	case *format.End:
+		for _, p := range o.plans {
+			if !f.Complete {
+				break
+			}
+			if err := p.done(); err != nil {
+				return err
+			}
+		}
 		if o.Finish != nil {
 			o.Finish()
 		}
 	}
 	return emit(frame)
+}
+
+func (p *Plan) done() error {
+	if p.Done == nil {
+		return nil
+	}
+	return p.Done()
 }
 
 // Borrow returns the rows of a lent batch with other columns. It shares b's memory, and does not take it over.
@@ -128,6 +150,7 @@ func (o *Planner) plan(t *format.Table) (*Plan, error) {
 		}
 		o.warnOfRenames(p.shape)
 		p.settleGenerated()
+		p.settleSources()
 		o.keepDefinitions(p, p.carry)
 	}
 	// Otherwise each plan would keep all the earlier ones alive.

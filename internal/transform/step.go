@@ -14,6 +14,7 @@ type step struct {
 	definition *Definition
 	operation  Operation
 	next       Emit
+	gate       gate
 	// place is the file and line that gave it, if any.
 	place string
 	// uncheckedTables has the globs of -t until the first Schema comes.
@@ -40,17 +41,31 @@ func (s *step) apply(frame format.Frame) error {
 	if s.ended {
 		return nil
 	}
+	if len(s.gate.sought) > 0 {
+		return s.blame(s.gate.pass(frame, s.admit))
+	}
+	return s.blame(s.admit(frame))
+}
+
+func (s *step) admit(frame format.Frame) error {
 	s.in.learn(frame)
 	err := s.checkTables(frame)
 	if err == nil {
 		err = s.operation.Apply(frame, s.emit)
 	}
-	return s.blame(err)
+	return err
+}
+
+func (s *step) idle() error {
+	if len(s.gate.held) > 0 {
+		return s.gate.idle()
+	}
+	return s.operation.(Holder).Idle(s.emit)
 }
 
 func (s *step) holds() bool {
 	holder, can := s.operation.(Holder)
-	return can && holder.Holds()
+	return len(s.gate.held) > 0 || can && holder.Holds()
 }
 
 // blame notes an error that arose here, and gives it its place.

@@ -168,6 +168,9 @@ func (l *loop) decide(t *table) error {
 	if keyless && (fresh || !h.Follows && !h.Mends) && (l.modes.One(t.source) == "" || !h.Follows) {
 		return fault.Usage("table %s already holds rows and has no key to match them by: say --mode %s:replace or --mode %[2]s:append", t, names.Scope(t.source.Name))
 	}
+	if why := t.source.Unmergeable; why != "" && fresh && !h.Follows && !t.source.Accumulates && l.modes.One(t.source) == "" {
+		return fault.Usage("table %s already holds rows, and %s: say --mode replace, or --mode upsert if these are other rows", t, why)
+	}
 	if fresh && h.Follows && !t.source.Accumulates && !isPartial(h) {
 		l.config.Warn("table %s holds rows that did not come from this source, so none is removed; --mode replace makes it an exact copy", t)
 	}

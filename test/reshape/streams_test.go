@@ -69,7 +69,7 @@ func TestHiddenValuesLeaveNoTrace(t *testing.T) {
 	wantNoTrace(t, sh.Ends("tr-map --text hide users.email doc/a/pin < in", 0, "give it the new name"), "secret", "email", "host", "private")
 	wantNoTrace(t, sh.Ends("tr-map --text pick -t users id host 'doc*' < in", 0, "in spite of pick"), "secret", `"email"`, `"host"`)
 	want(t, sh, "hide doc/a/pin", `select(.old) | [.unchanged, .old.doc]`, `[["doc"],"{\"a\":{\"b\":1}}"]`)
-	sh.Ends("tr-map hide doc/pni < in > out", 0, "no row had a value at doc/pni")
+	sh.Ends("tr-map hide doc/pni < in > out", 2, "has a value at doc/pni")
 }
 
 func TestACopyCanLoseItsKey(t *testing.T) {

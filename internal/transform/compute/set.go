@@ -103,6 +103,9 @@ func planStep(config transform.Config, p *transform.Plan, a assignment) (s step,
 		f.Sequence, f.Default = nil, ""
 	}
 	f.Type, f.Nullable, f.Backfill, f.Enum, f.Formal = s.Type, !s.isKey && (f.Nullable || s.Nullable), backfill, nil, false
+	for _, read := range s.Reads {
+		transform.AddSource(f, format.Source{Column: out.Fields[read].Name})
+	}
 	p.Changed = append(p.Changed, a.column)
 	config.Note("%s: setting %s, of type %s, to %s", p.In, a.column, f.Type, a.value)
 	return s, nil

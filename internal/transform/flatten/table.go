@@ -157,6 +157,9 @@ func (t *table) describe() error {
 	}
 	out := t.plan.Out.Clone()
 	out.Fields = out.Fields[:len(t.kept)]
+	if slices.ContainsFunc(t.sources, (*source).infers) {
+		out.Unmergeable = "flatten finds its columns as it goes, so a value that is gone from the source could stay"
+	}
 	taken := make(map[string]string, len(out.Fields)+len(t.columns))
 	for _, f := range out.Fields {
 		taken[f.Name] = "the column " + f.Name
@@ -168,10 +171,40 @@ func (t *table) describe() error {
 		}
 		taken[name] = c.node.String()
 		field := format.Field{Name: name, Type: c.typ, Nullable: true, Backfill: c.backfill, Masked: from.Masked, DependsOn: from.DependsOn}
+		t.trace(out, &field, c)
 		out.Fields = append(out.Fields, field)
 	}
 	t.plan.Out, t.widened = out, false
 	return out.Validate()
+}
+
+func (s *source) infers() bool {
+	for _, n := range s.requested {
+		if n.infers {
+			return true
+		}
+	}
+	return false
+}
+
+// trace tells a later mask or hide where else in the row a new column's value is.
+func (t *table) trace(out *format.Table, field *format.Field, c *column) {
+	from := c.node.source
+	if slices.Contains(t.kept, from.place) {
+		steps, _ := c.node.path.Names()
+		transform.AddSource(field, format.Source{Column: from.field.Name, Path: steps})
+		return
+	}
+	for _, s := range from.field.Sources {
+		transform.AddSource(field, format.Source{Column: s.Column})
+	}
+	// What was made from the document is now made from its parts.
+	for i, place := range t.kept {
+		was := &t.plan.In.Fields[place]
+		if slices.Contains(was.DependsOn, from.field.Name) || slices.ContainsFunc(was.Sources, func(s format.Source) bool { return s.Column == from.field.Name }) {
+			transform.AddSource(&out.Fields[i], format.Source{Column: field.Name})
+		}
+	}
 }
 
 // backfill flattens the value that existing rows got when a source was added.

@@ -46,7 +46,7 @@ func (a *assembler) assemble(s span, messages []Message, emit transform.Emit) er
 		}
 	}
 	for _, r := range a.source.routes {
-		if err := r.output.keys.checkEarly(r.table); err != nil {
+		if err := r.output.keys.CheckEarly(r.table, keyRemedy(r.table)); err != nil {
 			return err
 		}
 		if err := r.changes.Flush(emit); err != nil {
@@ -176,8 +176,8 @@ func (a *assembler) build(m *Message) (column int, err error) {
 			}
 			return column, err
 		}
-		if keys := &r.output.keys; !keys.moved && len(r.key) > 0 && a.batch.IsCopy() {
-			keys.moved = r.moves(result)
+		if keys := &r.output.keys; !keys.Moved && len(r.key) > 0 && a.batch.IsCopy() {
+			keys.Moved = r.moves(result)
 		}
 	}
 	return -1, nil
@@ -185,7 +185,7 @@ func (a *assembler) build(m *Message) (column int, err error) {
 
 func (a *assembler) noteAdded(r *route) error {
 	if a.batch.IsCopy() && len(r.key) > 0 {
-		if err := r.output.keys.add(r.after, r.key); err != nil {
+		if err := r.output.keys.Add(r.after, r.key); err != nil {
 			return err
 		}
 	}

@@ -188,7 +188,7 @@ func (c *catalog) announce(s *source, emit transform.Emit) error {
 // finishCopies checks the keys of the copies in progress, and ends those of the tables that results have named.
 func (c *catalog) finishCopies(emit transform.Emit) error {
 	for _, o := range c.outputs {
-		if err := o.keys.finish(o.table); err != nil {
+		if err := o.keys.Finish(o.table, keyRemedy(o.table)); err != nil {
 			return err
 		}
 		if copied := o.table.Copy; o.owner.copying && copied != nil && !copied.Abandoned && !c.streamed[o.table.String()] {

@@ -90,6 +90,10 @@ func (o options) declared(t *format.Table) (fields []format.Field) {
 	return fields
 }
 
+func keyRemedy(t *format.Table) string {
+	return "choose another with --key " + names.Scope(t.Name) + ":A,B"
+}
+
 // key returns the key that --key gives a table, if it gives one.
 func (o options) key(t *format.Table) (key []string, given bool) {
 	value := o.keys.One(t)

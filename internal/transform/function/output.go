@@ -11,6 +11,7 @@ import (
 	"github.com/trpipe/trpipe/internal/codec"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/transform/unique"
 )
 
 // output is a table that comes out. Its shape widens to fit the results.
@@ -23,7 +24,7 @@ type output struct {
 	inferred, declared map[string]bool
 	// owner is the table whose copy this one follows.
 	owner *source
-	keys  keyLog
+	keys  unique.Log
 }
 
 // reshape starts again from a shape that the source gives, and keeps what has been learnt from results.

@@ -6,10 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/command"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/transform"
+	"github.com/trpipe/trpipe/internal/transform/unique"
 )
 
 // Definition describes the operation.
@@ -19,7 +22,8 @@ func Definition() transform.Definition {
 			Names: []string{"key"}, Args: "[TABLE.]COLUMN ...",
 			Summary: "choose the columns that identify a row",
 			Guarantee: "A NULL in the key fails at its row. Changes must carry the key's old values.\n" +
-				"That the key is unique is your word: a target keeps one row for each.",
+				"Two rows of a copy with one key stop the run.",
+			Flags:    []cli.Flag{&cli.BoolFlag{Name: "merge", Usage: "let rows with one key pass, of which a target keeps the last"}},
 			Examples: []string{"tr-read file logs/day.jsonl | tr-map key id | tr-write pg"},
 		},
 		Rejects: true, QuotesOneColumn: true,
@@ -29,14 +33,23 @@ func Definition() transform.Definition {
 
 func open(config transform.Config) (transform.Operation, error) {
 	patterns, err := config.Patterns("key")
+	// logs last through changes of shape, by the table's name.
+	logs := map[string]*unique.Log{}
 	plan := func(in transform.Shape, p *transform.Plan) error {
 		columns, err := choose(in, patterns)
 		if err != nil || len(columns) == 0 {
 			return err
 		}
-		return rekey(config, p, columns)
+		if logs[in.String()] == nil || in.Previous != nil && !sameCopy(in.Previous.In.Copy, in.Copy) {
+			logs[in.String()] = &unique.Log{Moved: true}
+		}
+		return rekey(config, p, columns, logs[in.String()])
 	}
 	return &transform.Planner{Config: config, Effect: format.Stage{Name: "key", Identity: config.ArgsDigest()}, Columns: patterns, Plan: plan}, err
+}
+
+func sameCopy(a, b *format.Copy) bool {
+	return a == nil && b == nil || a != nil && b != nil && a.ID == b.ID
 }
 
 // choose returns the places of the key's columns, in the order of the arguments.
@@ -55,7 +68,7 @@ func choose(in transform.Shape, patterns transform.Patterns) (columns []int, err
 	return columns, nil
 }
 
-func rekey(config transform.Config, p *transform.Plan, columns []int) error {
+func rekey(config transform.Config, p *transform.Plan, columns []int, log *unique.Log) error {
 	p.Out.Key = nil
 	r := &rekeyer{config: config, out: p.Out, columns: columns, knowsOld: true}
 	for _, i := range columns {
@@ -72,6 +85,10 @@ func rekey(config transform.Config, p *transform.Plan, columns []int) error {
 		p.Reorigin(p.Out.Key...)
 		p.Batch = r.batch
 	}
+	lost := func(column string) bool { return !slices.Contains(p.Out.Key, column) }
+	if (len(p.In.Key) == 0 || slices.ContainsFunc(p.In.Key, lost)) && !config.Call.Flags.Bool("merge") {
+		r.log, p.Done = log, func() error { return log.Finish(p.Out, remedy) }
+	}
 	config.Note("%s: the key is (%s)", p.In, list)
 	return nil
 }
@@ -83,7 +100,11 @@ type rekeyer struct {
 	columns []int
 	// knowsOld says that updates and deletes carry the key's old values.
 	knowsOld bool
+	// log is nil where the key need not be checked for repeats.
+	log *unique.Log
 }
+
+const remedy = "give key more columns, or --merge to keep the last of them"
 
 var (
 	errNoValue    = errors.New("a key cannot be NULL or absent")
@@ -108,7 +129,22 @@ func (r *rekeyer) batch(b *format.Batch, emit transform.Emit) error {
 			}
 		}
 	}
-	return failed.EmitRest(transform.Borrow(b, r.out, columns, b.Old), emit)
+	return failed.EmitRest(transform.Borrow(b, r.out, columns, b.Old), func(rest format.Frame) error {
+		if err := r.checkRepeats(rest.(*format.Batch)); err != nil {
+			return err
+		}
+		return emit(rest)
+	})
+}
+
+func (r *rekeyer) checkRepeats(b *format.Batch) error {
+	if r.log == nil || !b.IsCopy() {
+		return nil
+	}
+	if err := r.log.Add(b, r.columns); err != nil {
+		return err
+	}
+	return r.log.CheckEarly(r.out, remedy)
 }
 
 func (r *rekeyer) check(b *format.Batch, row int) (column int, cause error) {

@@ -3,7 +3,6 @@ package mask
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -31,6 +30,7 @@ func Definition() transform.Definition {
 				"tr-read pg | tr-map mask email=shape phone=last:4 note=null profile/address/city=redact | tr-write ch",
 			},
 			Flags: []cli.Flag{
+				transform.OptionalFlag(),
 				&cli.StringFlag{Name: "style", Value: hash, Usage: "use `STYLE` for the names that give none, or if there are none, for all other free text"},
 				&cli.StringSliceFlag{Name: "keep", Usage: "leave the columns that match `[TABLE.]COLUMN` as they are; repeatable"},
 				&cli.StringFlag{Name: "secret-file", Usage: "read the secret from `FILE`"},
@@ -54,8 +54,6 @@ type operation struct {
 	plans map[string]*plan
 	// lasting has the same plans by the table's ID, which finds them after a rename.
 	lasting map[string]*plan
-	// edited has every recipe that has masked by path.
-	edited []*recipe
 }
 
 func open(config transform.Config) (_ transform.Operation, err error) {
@@ -64,6 +62,13 @@ func open(config transform.Config) (_ transform.Operation, err error) {
 		return nil, fault.Usage("--length takes a number from 1 to %d", keyed.Digits)
 	}
 	if o.rules, err = parseRules(config.Call); err != nil {
+		return nil, err
+	}
+	targets := make([]transform.Target, len(o.rules.named))
+	for i, named := range o.rules.named {
+		targets[i] = named.Target
+	}
+	if err := config.RequirePaths("mask", targets); err != nil {
 		return nil, err
 	}
 	secret, err := findSecret(config)
@@ -85,8 +90,6 @@ func (o *operation) Apply(frame format.Frame, emit transform.Emit) error {
 			return err
 		}
 		return emit(masked)
-	case *format.End:
-		o.warnOfUnusedPaths()
 	case *format.Batch:
 		return o.masker.maskBatch(f, o.plans[f.Table.String()], emit)
 	}
@@ -121,13 +124,4 @@ func (o *operation) describe(schema *format.Schema) (*format.Schema, error) {
 		masked.Tables[i] = p.out
 	}
 	return masked, nil
-}
-
-// warnOfUnusedPaths tells of what may be a misspelling, which no Schema can show.
-func (o *operation) warnOfUnusedPaths() {
-	for _, named := range o.rules.named {
-		if len(named.Path) > 0 && !o.config.DryRun && !slices.ContainsFunc(o.edited, func(r *recipe) bool { return r.found(named.Path) }) {
-			o.config.Warn("mask: no row had a value at %s; if that is misspelt, values have passed unmasked", named)
-		}
-	}
 }

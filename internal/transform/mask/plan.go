@@ -69,6 +69,9 @@ func (o *operation) plan(t *format.Table, previous *plan) (*plan, error) {
 	if err := o.choose(p, previous); err != nil {
 		return nil, err
 	}
+	if err := o.addOriginals(p); err != nil {
+		return nil, err
+	}
 	if err := o.addGenerated(p); err != nil {
 		return nil, err
 	}
@@ -114,7 +117,7 @@ func (o *operation) choose(p, previous *plan) error {
 				return err
 			}
 		}
-		if former != nil && !wanted && formerName != f.Name && len(f.DependsOn) == 0 {
+		if former != nil && !wanted && formerName != f.Name && len(f.DependsOn)+len(f.Sources) == 0 {
 			o.config.Warn("%s.%s is now named %s and stays masked; give mask the new name before the next run", p.in, formerName, f.Name)
 		}
 	}
@@ -141,14 +144,17 @@ func (o *operation) addGenerated(p *plan) (err error) {
 		grew = false
 		for i := range p.in.Fields {
 			f := &p.in.Fields[i]
-			if r := p.recipes[i]; r != nil && r.whole.name != "" || !slices.ContainsFunc(f.DependsOn, p.masks) {
+			generated := slices.ContainsFunc(f.DependsOn, p.masks)
+			if r := p.recipes[i]; r != nil && r.whole.name != "" || !generated && !o.copiesMasked(p, f) {
 				continue
 			}
 			if p.recipes[i], err = o.newRecipe(p.in, f, hashed); err != nil {
 				return err
 			}
 			grew = true
-			if o.rules.keeps(p.aliases, f) {
+			if !generated {
+				o.config.Warn("%s.%s is masked too, since it is made from a masked value; name it, or give it to --keep", p.in, f.Name)
+			} else if o.rules.keeps(p.aliases, f) {
 				o.config.Warn("%s.%s is masked in spite of --keep, since it is generated from a masked column", p.in, f.Name)
 			}
 		}

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/docpath"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/names"
+	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/keyed"
 	"github.com/trpipe/trpipe/internal/transform/scramble"
 )
@@ -45,11 +45,11 @@ const (
 )
 
 func (o *operation) newRecipe(t *format.Table, f *format.Field, c choice) (*recipe, error) {
+	if err := transform.CheckConcealable("mask", f); err != nil {
+		return nil, err
+	}
 	element, length := f.Type.Base(), o.length
 	r := &recipe{choice: c, from: f.Type, element: element, to: element, digits: keyed.Digits}
-	if len(c.paths) > 0 {
-		o.edited = append(o.edited, r)
-	}
 	switch {
 	case docpath.Holds(element) && (c.whole.name == "" || c.whole.perScalar()):
 		r.editor = o.masker.styler.newEditor(c.inside())
@@ -104,6 +104,10 @@ func (r *recipe) describe(f *format.Field, o *operation) format.Field {
 		Name: f.Name, Type: withElement(f.Type, r.to), Nullable: f.Nullable || r.whole.name == null, ID: f.ID,
 		Masked: r.identity(f, o),
 	}
+	if r.whole.name == "" {
+		// The rest of the document still shows where it came from.
+		masked.DependsOn, masked.Sources = f.DependsOn, f.Sources
+	}
 	if holdsFreeText(f) && lenientNative.MatchString(f.Native) {
 		masked.Native = f.Native
 	}
@@ -146,14 +150,4 @@ func withoutNegativeZero(number []byte) []byte {
 		return number[1:]
 	}
 	return number
-}
-
-// found reports whether a path of the recipe's has led to a value, or is covered by the mask of the whole column.
-func (r *recipe) found(path docpath.Path) bool {
-	for i, p := range r.inside() {
-		if slices.Equal(p.path, path) && (r.editor == nil || r.editor.Found(i)) {
-			return true
-		}
-	}
-	return false
 }

@@ -49,7 +49,7 @@ func TestPathsLeaveNoTraceAndTouchNothingElse(t *testing.T) {
 	out.wantChanges(t, update(masked))
 	testbed.Equal(t, out.masked("t"), "p g")
 	wantNoTrace(t, sh.Ends("tr-map mask --text "+args+" < in", 0), "ana", "77123", "555123")
-	sh.Ends("tr-map mask p/emial < in | tr-write null", 0, "no row had a value at p/emial")
+	sh.Ends("tr-map mask p/emial < in | tr-write null", 2, "has a value at p/emial")
 	sh.Ends("tr-map mask g/x < in | tr-write null", 2, "JSON or a document")
 }
 

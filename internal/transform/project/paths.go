@@ -4,21 +4,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/docpath"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/rewrite"
 )
 
-// inner is an argument that names values inside a column.
-type inner struct {
-	transform.Target
-	// found has, for each editor that looks for it, whether that has met it.
-	found []func() bool
-}
-
 // splitPaths sorts the arguments into whole columns and values inside them.
-func splitPaths(operation string, all []transform.Target) (whole transform.Patterns, inside []*inner, err error) {
+func splitPaths(operation string, all []transform.Target) (whole transform.Patterns, inside []transform.Target, err error) {
 	for _, target := range all {
 		switch {
 		case target.Setting != "":
@@ -26,7 +20,7 @@ func splitPaths(operation string, all []transform.Target) (whole transform.Patte
 		case len(target.Path) == 0:
 			whole = append(whole, target.Column)
 		default:
-			inside = append(inside, &inner{Target: target})
+			inside = append(inside, target)
 		}
 	}
 	return whole, inside, nil
@@ -36,7 +30,7 @@ func splitPaths(operation string, all []transform.Target) (whole transform.Patte
 func (o *projection) planPaths(in transform.Shape, p *transform.Plan) error {
 	var columns []rewrite.Column
 	for i, f := range in.Fields {
-		rules := slices.DeleteFunc(slices.Clone(o.inside), func(r *inner) bool {
+		rules := slices.DeleteFunc(slices.Clone(o.inside), func(r transform.Target) bool {
 			isGlob := strings.ContainsAny(string(r.Column), "*?")
 			return !in.Selects(transform.Patterns{r.Column}, &f) || isGlob && !docpath.Holds(f.Type)
 		})
@@ -48,30 +42,43 @@ func (o *projection) planPaths(in transform.Shape, p *transform.Plan) error {
 		case slices.Contains(in.Key, f.Name):
 			return fault.Usage("hide: %s.%s is part of the key, and two rows could get the same one: first choose another with key", in.Table, f.Name)
 		}
-		editor := newRemover(rules)
+		paths := make([]docpath.Path, len(rules))
+		for i, r := range rules {
+			paths[i] = r.Path
+		}
+		editor := docpath.NewRemover(paths)
 		remove := func(dst, value []byte) ([]byte, error) { return editor.Append(dst, f.Type, value) }
 		columns = append(columns, rewrite.Column{Place: i, To: f.Type, New: remove, Old: remove})
 	}
 	return rewrite.Plan(o.config, p, columns)
 }
 
-func newRemover(rules []*inner) *docpath.Editor {
-	paths := make([]docpath.Path, len(rules))
-	for i, r := range rules {
-		paths[i] = r.Path
-	}
-	editor := docpath.NewRemover(paths)
-	for i, r := range rules {
-		r.found = append(r.found, func() bool { return editor.Found(i) })
-	}
-	return editor
-}
-
-// warnOfUnmetPaths is the only check that a path can get, since no schema lists them.
-func (o *projection) warnOfUnmetPaths() {
-	for _, r := range o.inside {
-		if !o.config.DryRun && !slices.ContainsFunc(r.found, func(found func() bool) bool { return found() }) {
-			o.config.Warn("hide: no row had a value at %s", r)
+// checkCopies refuses to leave a hidden value where an earlier operation has put it. Whether such a column
+// is a leak or the very thing wanted, only the user knows; pick names what is wanted, and so does flatten.
+func (o *projection) checkCopies(in transform.Shape, hidden []string) error {
+	for i := range in.Fields {
+		f := &in.Fields[i]
+		if slices.Contains(hidden, f.Name) {
+			if err := transform.CheckConcealable(o.name, f); err != nil {
+				return err
+			}
+			continue
+		}
+		if o.picks || in.Selects(o.kept, f) {
+			continue
+		}
+		for _, s := range f.Sources {
+			if len(s.Path) == 0 && slices.Contains(hidden, s.Column) || o.hidesInside(in, f, s) {
+				return fault.Usage("hide: %s.%s is made from %s, and could show what is hidden: hide it too, or say --keep %[2]q", in.Table, f.Name, s.Column)
+			}
 		}
 	}
+	return nil
+}
+
+func (o *projection) hidesInside(in transform.Shape, f *format.Field, s format.Source) bool {
+	at := in.Index(s.Column)
+	return at >= 0 && slices.ContainsFunc(o.inside, func(r transform.Target) bool {
+		return in.Selects(r.Columns(), &in.Fields[at]) && transform.Shows(f, s, r.Path)
+	})
 }

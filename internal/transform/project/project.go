@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/command"
 	"github.com/trpipe/trpipe/internal/fault"
@@ -17,7 +19,12 @@ const guarantee = "Old rows, defaults, constraints and generated columns keep no
 
 // Hide describes the operation hide.
 func Hide() transform.Definition {
-	return define("hide", "leave these columns out", "tr-read pg | tr-map hide email 'customers.p*' | tr-write ch", false)
+	d := define("hide", "leave these columns out", "tr-read pg | tr-map hide email 'customers.p*' | tr-write ch", false)
+	d.Flags = []cli.Flag{
+		transform.OptionalFlag(),
+		&cli.StringSliceFlag{Name: "keep", Usage: "let `[TABLE.]COLUMN` stay although set or flatten made it from something hidden; repeatable"},
+	}
+	return d
 }
 
 // Pick describes the operation pick.
@@ -51,15 +58,20 @@ func open(config transform.Config, name string, picks bool) (transform.Operation
 			return nil, fault.Usage("pick takes whole columns, and %s is a path; a name with a slash goes in double quotes", r)
 		}
 	}
+	if o.kept, err = transform.ParsePatterns(name, config.Call.Flags.StringSlice("keep")); err != nil {
+		return nil, err
+	}
 	effect := format.Stage{Name: name, Identity: config.ArgsDigest()}
-	return &transform.Planner{Config: config, Effect: effect, Columns: columns, Plan: o.plan, Finish: o.warnOfUnmetPaths}, nil
+	return &transform.Planner{Config: config, Effect: effect, Columns: columns, Plan: o.plan}, config.RequirePaths(name, all)
 }
 
 type projection struct {
 	config   transform.Config
 	name     string
 	patterns transform.Patterns
-	inside   []*inner
+	inside   []transform.Target
+	// kept are the columns that may stay although they are made from hidden ones.
+	kept transform.Patterns
 	// picks says that the patterns choose what stays.
 	picks bool
 }
@@ -69,8 +81,8 @@ func (o *projection) plan(in transform.Shape, p *transform.Plan) error {
 		return err
 	}
 	hidden := o.choose(in, p.Changed)
-	if len(hidden) == 0 {
-		return nil
+	if err := o.checkCopies(in, hidden); err != nil || len(hidden) == 0 {
+		return err
 	}
 	if len(hidden) == len(in.Fields) {
 		return fault.Usage("%s leaves no column of %s: limit it with -t, or leave the table out with the reader's --exclude", o.name, in.Table)

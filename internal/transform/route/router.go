@@ -93,6 +93,10 @@ func (r *router) addBranch(value string, wholeCopy *format.Copy) (*branch, error
 	if t.Origin != "" {
 		t.Origin = names.Digest(t.Origin, r.op.template.column, value)
 	}
+	t.Fields[r.column].NamesTable = true
+	if !isKey(t, r.column) {
+		t.Unmergeable = "route may have sent some of them to another table this time, so they would show in both"
+	}
 	// The names of indexes would clash between the branches, and their counters would hand out the same numbers.
 	t.Definitions = nil
 	for i := range t.Fields {

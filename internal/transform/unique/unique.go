@@ -1,4 +1,5 @@
-package function
+// Package unique finds rows of a copy that would overwrite each other.
+package unique
 
 import (
 	"bufio"
@@ -12,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/trpipe/trpipe/format"
-	"github.com/trpipe/trpipe/internal/names"
 )
 
 const (
@@ -24,17 +24,18 @@ const (
 	spillSize = 32 << 10
 )
 
-// keyLog finds two rows of a copy that come out with one key, in bounded memory.
-type keyLog struct {
+// Log finds two rows of a copy that come out with one key, in bounded memory.
+type Log struct {
 	log spool
-	// moved says that some key is not simply the source's. Until then there is nothing to find.
-	moved bool
+	// Moved says that some key is not simply the source's. Until then there is nothing to find.
+	Moved bool
 	// searched is the log's size at the last search.
 	searched int64
 	key      []byte
 }
 
-func (k *keyLog) add(rows *format.Batch, key []int) error {
+// Add notes the keys of some rows, which are in the columns at these places.
+func (k *Log) Add(rows *format.Batch, key []int) error {
 	for row := range rows.Rows {
 		k.key = k.key[:0]
 		for _, i := range key {
@@ -51,24 +52,24 @@ func (k *keyLog) add(rows *format.Batch, key []int) error {
 	return nil
 }
 
-// checkEarly searches each time that the log has grown eightfold, so that a plain mistake stops the run before much is written.
-func (k *keyLog) checkEarly(t *format.Table) error {
+// CheckEarly searches each time that the log has grown eightfold, so that a plain mistake stops the run before much is written.
+func (k *Log) CheckEarly(t *format.Table, remedy string) error {
 	if k.log.size() < 8*k.searched {
 		return nil
 	}
-	return k.check(t)
+	return k.check(t, remedy)
 }
 
-// finish searches the whole log, and empties it for the next copy.
-func (k *keyLog) finish(t *format.Table) error {
-	err := k.check(t)
+// Finish searches the whole log, and empties it for the next copy.
+func (k *Log) Finish(t *format.Table, remedy string) error {
+	err := k.check(t, remedy)
 	k.log.close()
-	*k = keyLog{}
+	*k = Log{}
 	return err
 }
 
-func (k *keyLog) check(t *format.Table) error {
-	if !k.moved || k.searched == k.log.size() {
+func (k *Log) check(t *format.Table, remedy string) error {
+	if !k.Moved || k.searched == k.log.size() {
 		return nil
 	}
 	k.searched = k.log.size()
@@ -82,7 +83,7 @@ func (k *keyLog) check(t *format.Table) error {
 		parts, key = append(parts, t.Fields[i].Name+"="+format.Excerpt(t.Fields[i].Type, key[n:][:size])), key[n:][size:]
 	}
 	return &format.ValueError{Table: t.String(), Key: strings.Join(parts, ", "), Err: fmt.Errorf(
-		"several rows came out with this key, and would overwrite each other: choose another with --key %s:A,B", names.Scope(t.Name))}
+		"several rows came out with this key, and would overwrite each other: %s", remedy)}
 }
 
 // spool is a list of keys whose start lies in a temporary file, once it is long.
