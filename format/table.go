@@ -31,6 +31,8 @@ type Table struct {
 	Accumulates bool `json:"accumulates,omitempty"`
 	// Unmergeable says why a copy, if merged by key with what an earlier one left, would leave stale data.
 	Unmergeable string `json:"unmergeable,omitempty"`
+	// Narrowed says that the reader left out some of the table's columns.
+	Narrowed bool `json:"narrowed,omitempty"`
 	// SoftDelete names the column that a writer's --soft-delete has added, in rows that it set aside.
 	SoftDelete string `json:"soft_delete,omitempty"`
 	// Definitions are the table's indexes and constraints, other than its key.

@@ -138,3 +138,15 @@ func TestFilesEqualTheirSourceAndMendIt(t *testing.T) {
 	shell.Ends(diff+" --fix | tr-write pg", 0, "blobs: 0 missing, 0 extra, 1 different", "vacant: 0 missing, 1 extra")
 	testbed.Equal(t, db.SQL("SELECT raw, (SELECT count(*) FROM vacant) FROM blobs WHERE id = 2"), `\x61|0`)
 }
+
+func TestFixKeepsTheColumnsThatItCannotSee(t *testing.T) {
+	t.Parallel()
+	source, target := testbed.NewPostgres(t), testbed.NewPostgres(t)
+	source.SQL(`CREATE TABLE log (a int, b int); INSERT INTO log VALUES (1, 2)`)
+	target.SQL(`CREATE TABLE log (a int, b int, c int); INSERT INTO log VALUES (1, 1, 9)`)
+	shell := testbed.NewShell(t, source.Variables()...)
+	for _, narrowing := range []string{"--columns a,b", "| tr-map hide c"} {
+		shell.Ends(fmt.Sprintf("tr-diff --fix <(tr-read pg) <(tr-read pg %s %s) | tr-write pg %[1]s", target.URL, narrowing), 2, "no key in B")
+		testbed.Equal(t, target.SQL("TABLE log"), "1|1|9")
+	}
+}

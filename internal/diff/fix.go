@@ -85,8 +85,10 @@ func (c *comparison) planMend(p *pair, warn func(string, ...any)) (*mend, error)
 	switch {
 	case m.inPlace && p.found[repeatedInA].count > 0:
 		return nil, fmt.Errorf("--fix: a key of %s is repeated in A, and B holds each key once", p)
-	case !m.inPlace && len(p.columns) < len(b.Fields):
+	case !m.inPlace && (len(p.columns) < len(b.Fields) || b.Narrowed):
 		return nil, fmt.Errorf("--fix: the rows of %s have no key in B to be updated by, and new ones would lack the columns that were not compared", p)
+	case !m.inPlace && len(c.sides[sideB].header.Stages) > 0:
+		return nil, fmt.Errorf("--fix: the rows of %s have no key in B to be updated by, and after tr-map they may not be the rows that B holds: transform A instead", p)
 	}
 	for _, f := range b.Fields {
 		if slices.Contains(p.columns, f.Name) {

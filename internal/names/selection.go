@@ -97,6 +97,7 @@ func (s *Selection) Project(t *format.Table) (*format.Table, error) {
 	if len(projected.Fields) == 0 {
 		return nil, fault.Usage("--columns leaves %s with no columns: name its table, as in --columns TABLE:a,b", t)
 	}
+	projected.Narrowed = t.Narrowed || len(projected.Fields) < len(t.Fields)
 	gone := func(name string) bool { return projected.Index(name) < 0 }
 	if slices.ContainsFunc(t.Key, gone) {
 		projected.Key = nil
