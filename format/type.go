@@ -60,6 +60,18 @@ func (k Kind) Signed() bool { return k >= Int8 && k <= Int64 }
 // Unsigned reports whether k is an unsigned integer.
 func (k Kind) Unsigned() bool { return k >= Uint8 && k <= Uint64 }
 
+// Integer reports whether k is an integer, signed or not.
+func (k Kind) Integer() bool { return k.Signed() || k.Unsigned() }
+
+// Float reports whether k is a float.
+func (k Kind) Float() bool { return k == Float32 || k == Float64 }
+
+// Numeric reports whether k's values count as numbers, as those of Bool do.
+func (k Kind) Numeric() bool { return k >= Bool && k <= Decimal }
+
+// Moment reports whether k is a timestamp, with a zone or without.
+func (k Kind) Moment() bool { return k == Timestamp || k == TimestampTZ }
+
 // Type is the type of a column or of an array's elements.
 type Type struct {
 	Kind Kind

@@ -22,25 +22,21 @@ func Between(from, to format.Type) (Func, bool) {
 	switch {
 	case source == format.Array && target == format.Array:
 		return nil, false
-	case source == target || isMoment(source) && isMoment(target) || target == format.Bytes && source == format.Text:
+	case source == target || source.Moment() && target.Moment() || target == format.Bytes && source == format.Text:
 		return func(dst, value []byte) ([]byte, error) { return append(dst, value...), nil }, true
 	case target == format.Text:
 		return func(dst, value []byte) ([]byte, error) { return format.AppendText(dst, from, value) }, true
-	case isNumber(target) && (isNumber(source) || source == format.Text):
+	case target.Numeric() && (source.Numeric() || source == format.Text):
 		return (&numbers{from: from, to: to}).convert, true
 	case source == format.Text:
 		return func(dst, value []byte) ([]byte, error) { return format.ParseText(dst, to, value) }, true
-	case source == format.Date && isMoment(target):
+	case source == format.Date && target.Moment():
 		return midnight, true
-	case isMoment(source) && target == format.Date:
+	case source.Moment() && target == format.Date:
 		return func(dst, value []byte) ([]byte, error) { return day(dst, from, value) }, true
 	}
 	return nil, false
 }
-
-func isMoment(k format.Kind) bool { return k == format.Timestamp || k == format.TimestampTZ }
-func isFloat(k format.Kind) bool  { return k == format.Float32 || k == format.Float64 }
-func isNumber(k format.Kind) bool { return k >= format.Bool && k <= format.Decimal }
 
 func midnight(dst, value []byte) ([]byte, error) {
 	switch days := format.Int(value); days {
@@ -72,7 +68,7 @@ type numbers struct {
 }
 
 func (n *numbers) convert(dst, value []byte) (_ []byte, err error) {
-	if isFloat(n.from.Kind) && isFloat(n.to.Kind) {
+	if n.from.Kind.Float() && n.to.Kind.Float() {
 		return n.resizeFloat(dst, value)
 	}
 	if n.digits, err = n.decimal(n.digits[:0], n.from, value); err != nil {
@@ -82,7 +78,7 @@ func (n *numbers) convert(dst, value []byte) (_ []byte, err error) {
 		return append(dst, n.digits...), nil
 	}
 	start, digits := len(dst), TrimZeroes(n.digits)
-	if dst, err = format.ParseText(dst, n.to, digits); err != nil || !isFloat(n.to.Kind) {
+	if dst, err = format.ParseText(dst, n.to, digits); err != nil || !n.to.Kind.Float() {
 		return dst, err
 	}
 	if n.back, err = n.decimal(n.back[:0], n.to, dst[start:]); err != nil || !bytes.Equal(TrimZeroes(n.back), digits) {
@@ -97,7 +93,7 @@ func (n *numbers) decimal(dst []byte, t format.Type, value []byte) (_ []byte, er
 		return append(dst, '0'+value[0]), nil
 	case t.Kind == format.Text && n.to.Kind == format.Bool:
 		return append(dst, value...), nil
-	case t.Kind != format.Text && !isFloat(t.Kind):
+	case t.Kind != format.Text && !t.Kind.Float():
 		return format.AppendText(dst, t, value)
 	}
 	if n.text, err = format.AppendText(n.text[:0], t, value); err != nil {

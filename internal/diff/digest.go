@@ -57,7 +57,7 @@ func newDigester(p *pair, side int, shape *format.Table, hasty, reshaped bool) *
 		s := slot{field: shape.Index(name), width: hashedWidth}
 		kind := own.Type.Kind
 		alike := kind == other.Type.Kind && (kind != format.Array || own.Type.Equal(other.Type))
-		oneSpelling := kind == format.Text || kind == format.Bytes || kind.Width() > 0 && !isFloat(kind)
+		oneSpelling := kind == format.Text || kind == format.Bytes || kind.Width() > 0 && !kind.Float()
 		switch {
 		case alike && !reshaped && (oneSpelling || hasty && i >= p.keyLength):
 			s.width = cmp.Or(kind.Width(), hashedWidth)

@@ -23,11 +23,7 @@ var errUnlike = errors.New("the value has no equal in the other type")
 
 func unlike(_, _ []byte) ([]byte, error) { return nil, errUnlike }
 
-func isInteger(k format.Kind) bool { return k.Signed() || k.Unsigned() }
-func isFloat(k format.Kind) bool   { return k == format.Float32 || k == format.Float64 }
-func isNumber(k format.Kind) bool  { return k >= format.Bool && k <= format.Decimal }
-func isMoment(k format.Kind) bool  { return k == format.Timestamp || k == format.TimestampTZ }
-func isTree(k format.Kind) bool    { return k == format.JSON || k == format.Document }
+func isTree(k format.Kind) bool { return k == format.JSON || k == format.Document }
 
 // keepsSpelling reports whether a column's JSON is text whose spacing and order count.
 func keepsSpelling(f *format.Field) bool {
@@ -50,13 +46,13 @@ func meetingType(a, b format.Type, looseJSON bool) format.Type {
 		return format.Type{Kind: format.Text}
 	case isTree(b.Kind):
 		return format.Type{Kind: format.JSON}
-	case isInteger(a.Kind) && isInteger(b.Kind):
+	case a.Kind.Integer() && b.Kind.Integer():
 		return format.Type{Kind: format.Int64}
-	case isFloat(a.Kind) && isFloat(b.Kind):
+	case a.Kind.Float() && b.Kind.Float():
 		return format.Type{Kind: format.Float64}
 	case a.Kind == format.Bool && b.Kind == format.Text:
 		return a
-	case isNumber(a.Kind) && a.Kind != b.Kind && (isNumber(b.Kind) || b.Kind == format.Text):
+	case a.Kind.Numeric() && a.Kind != b.Kind && (b.Kind.Numeric() || b.Kind == format.Text):
 		return format.Type{Kind: format.Decimal}
 	}
 	return b
@@ -77,13 +73,13 @@ func spellerFor(own, other, meeting format.Type) speller {
 		return (&jsonSpeller{}).spell
 	case to == format.JSON:
 		return convert.Chain(func(dst, value []byte) ([]byte, error) { return format.AppendJSON(dst, own, value, format.Plain) }, (&jsonSpeller{}).spell)
-	case to == format.Int64 && isInteger(from):
+	case to == format.Int64 && from.Integer():
 		return integerSpeller(from)
-	case to == format.Float64 && isFloat(from):
+	case to == format.Float64 && from.Float():
 		return spellFloat
 	case to == format.Decimal && from == format.Decimal:
 		return spellDecimal
-	case from == to || isMoment(from) && isMoment(to) || to == format.Text && from == format.JSON:
+	case from == to || from.Moment() && to.Moment() || to == format.Text && from == format.JSON:
 		return verbatim
 	}
 	change, possible := convert.Between(own, meeting)
