@@ -99,3 +99,9 @@ func TestAFailureNamesItsRowOrIsSetAside(t *testing.T) {
 	sh.Ends("tr-map filter '1 / n > 0' < in | tr-write null", 1, "id=2", "division by zero")
 	testbed.Equal(t, sh.Ends("tr-map set 'x=1 / n' 'y=x * 2' --rejects bad --text < in | grep -c '\"op\"'; grep -c reason bad", 0).Stdout, "105\n17\n")
 }
+
+func TestSetDoesNotMergeRows(t *testing.T) {
+	_, sh := saved(t)
+	sh.Ends("tr-map set 'id=id % 1000 == 993 ? 7 : id' < in | tr-write null", 1, "id=7", "overwrite each other")
+	sh.OK("tr-map set 'id=id + 1' < in | tr-write null")
+}

@@ -38,7 +38,7 @@ func openFilter(config transform.Config) (transform.Operation, error) {
 	}
 	return &transform.Planner{
 		Config: config,
-		Effect: format.Stage{Name: "filter", Identity: rowwise.Identity(config), DropsRows: true},
+		Effect: format.Stage{Name: "filter", Identity: config.ArgsDigest(), DropsRows: true},
 		Plan: func(in transform.Shape, p *transform.Plan) error {
 			program, err := condition.Condition(in.Table)
 			if err != nil {

@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/trpipe/trpipe/internal/transform"
 	"github.com/trpipe/trpipe/internal/transform/expression"
 	"github.com/trpipe/trpipe/internal/transform/rowwise"
+	"github.com/trpipe/trpipe/internal/transform/unique"
 )
 
 // Set describes the operation.
@@ -40,9 +42,11 @@ func openSet(config transform.Config) (transform.Operation, error) {
 			return nil, err
 		}
 	}
+	// A table's keys outlast a change of its shape.
+	keys := map[string]*unique.Log{}
 	return &transform.Planner{
 		Config: config,
-		Effect: format.Stage{Name: "set", Identity: rowwise.Identity(config)},
+		Effect: format.Stage{Name: "set", Identity: config.ArgsDigest()},
 		Plan: func(_ transform.Shape, p *transform.Plan) error {
 			s, volatile := &setter{in: p.In}, false
 			for _, a := range assignments {
@@ -52,9 +56,32 @@ func openSet(config transform.Config) (transform.Operation, error) {
 				}
 				s.steps, s.fields, volatile = append(s.steps, step), append(s.fields, p.Out.Fields[step.place]), volatile || step.Volatile
 			}
-			return rowwise.Aligned{Run: s.run, Volatile: volatile}.Install("set", config, p)
+			err := rowwise.Aligned{Run: s.run, Volatile: volatile}.Install("set", config, p)
+			if name := p.In.String(); slices.ContainsFunc(s.steps, func(s step) bool { return s.isKey }) {
+				keys[name] = cmp.Or(keys[name], &unique.Log{})
+				watchKeys(p, keys[name])
+			}
+			return err
 		},
 	}, nil
+}
+
+// watchKeys makes a plan stop a copy in which two rows come out with one key.
+func watchKeys(p *transform.Plan, log *unique.Log) {
+	const remedy = "set a new column instead"
+	batch, key := p.Batch, p.Out.KeyIndexes()
+	p.Done = func() error { return log.Finish(p.Out, remedy) }
+	p.Batch = func(b *format.Batch, emit transform.Emit) error {
+		return batch(b, func(frame format.Frame) error {
+			if rows, isBatch := frame.(*format.Batch); isBatch && rows.IsCopy() {
+				log.Moved = true
+				if err := cmp.Or(log.Add(rows, key), log.CheckEarly(p.Out, remedy)); err != nil {
+					return err
+				}
+			}
+			return emit(frame)
+		})
+	}
 }
 
 // step computes one column.
@@ -69,9 +96,6 @@ func planStep(config transform.Config, p *transform.Plan, a assignment) (s step,
 	s.place, s.isKey = out.Index(a.column), slices.Contains(out.Key, a.column)
 	if s.isKey && changing {
 		return s, fault.Usage("%s: it is in the key of %s, and later updates and deletes could reach the wrong rows: set a new column instead", operation, p.In)
-	}
-	if s.isKey {
-		config.Warn("%s: it is in the key of %s, so rows that get the same key overwrite each other", operation, p.In)
 	}
 	if s.place >= 0 && a.as.Kind == 0 {
 		a.as = out.Fields[s.place].Type

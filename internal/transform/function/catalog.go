@@ -41,13 +41,32 @@ func (c *catalog) plan(in transform.Shape, p *transform.Plan) error {
 	if s == nil {
 		s = &source{byNS: map[string]*route{}}
 		c.sources[in.String()] = s
-	} else if slices.ContainsFunc(in.Fields, func(f format.Field) bool { return f.Backfill != nil && s.Place(f.Name) < 0 }) {
-		c.config.Warn("%s has a new column, whose value for existing rows does not go through %s: tr-state resync sends them again", in.Table, c.name)
+	} else if column, found := s.backfilled(in.Table); found {
+		return fmt.Errorf("%s has a new column %q with a value for its existing rows, which only a new copy can take through %s: run tr-state resync FILE %s",
+			in.Table, column, c.name, in.Table)
+	}
+	for i := range p.Out.Fields {
+		// The function has not seen it, and might have redacted it.
+		p.Out.Fields[i].Backfill = nil
 	}
 	s.Layout, s.planned, s.changing = newLayout(in.Table), p.Out, rowwise.Changing(c.config.Header, in.Table)
 	s.copying = in.Copy != nil
 	s.seenWhole = s.seenWhole || s.copying
 	return nil
+}
+
+// backfilled finds a column that the next shape adds with a value for rows that will not come again.
+func (s *source) backfilled(next *format.Table) (column string, found bool) {
+	if next.Copy != nil && (s.Table.Copy == nil || s.Table.Copy.ID != next.Copy.ID || next.Copy.Abandoned) {
+		return "", false
+	}
+	for _, f := range next.Fields {
+		known := slices.ContainsFunc(s.Table.Fields, func(old format.Field) bool { return old.ID == f.ID && (f.ID != 0 || old.Name == f.Name) })
+		if f.Backfill != nil && !known {
+			return f.Name, true
+		}
+	}
+	return "", false
 }
 
 // describe takes in a Schema, and emits what is known so far of the tables that come out.

@@ -104,3 +104,33 @@ func TestNoCheckpointPassesARowInside(t *testing.T) {
 	b.target.Await("SELECT email FROM orders WHERE id = 5", "e@y")
 	job.Stop()
 }
+
+func TestAnAddedColumnsValueNeverBypassesTheFunction(t *testing.T) {
+	b := newBed(t, orders)
+	b.script(`if (d.pin) d.pin = "hidden"`)
+	const line = "tr-tail pg --once --state s | tr-map js f.js | tr-write pg"
+	b.OK(line)
+	b.source.SQL("ALTER TABLE orders ADD pin text DEFAULT 'secret'; UPDATE orders SET amount = 1 WHERE id = 1")
+	for range 2 {
+		b.Ends(line, 1, `"pin"`, "tr-state resync")
+	}
+	b.Ends("tr-state resync s public.orders", 0)
+	b.Ends(line, 0)
+	b.source.SQL("ALTER TABLE orders ADD note text; ALTER TABLE orders RENAME status TO state; UPDATE orders SET note = 'n' WHERE id = 2")
+	b.Ends(line, 0)
+	testbed.Equal(t, b.target.SQL("SELECT pin, count(*), max(note) FROM orders GROUP BY pin"), "hidden|3|n")
+	testbed.Equal(t, b.OK("tr-tail pg --once | tr-map js f.js --text | jq -r '.tables[]?.columns[].backfill // empty'"), "")
+}
+
+func TestAFieldThatAnUpdateDeletesLosesItsValue(t *testing.T) {
+	b := newBed(t, orders+"ALTER TABLE orders ALTER email SET DEFAULT 'd@x'")
+	ch := testbed.NewClickHouse(t)
+	b.script(`if (d.status == "erased") delete d.email`)
+	for _, statements := range []string{"", "UPDATE orders SET status = 'erased' WHERE id = 1; INSERT INTO orders VALUES (4, 'erased', 1, 'e@x')"} {
+		b.source.SQL(statements)
+		b.Ends("tr-tail pg --once --state a | tr-map js f.js | tr-write pg && tr-tail pg --once --state b | tr-map js f.js | tr-write ch "+ch.URL, 0)
+	}
+	const query = "SELECT coalesce(email, '-') FROM orders ORDER BY id"
+	testbed.Equal(t, b.target.SQL(query), "-\nb@x\nc@x\n-")
+	testbed.Equal(t, ch.SQL(query), "-\nb@x\nc@x\n-")
+}

@@ -47,7 +47,7 @@ func open(config transform.Config) (_ transform.Operation, err error) {
 		return nil, err
 	}
 	// The header goes out before any table is known, and so before the engine can say whether rows are dropped.
-	effect := format.Stage{Name: "sql", Identity: rowwise.Identity(config), DropsRows: o.statement.mentions("WHERE")}
+	effect := format.Stage{Name: "sql", Identity: config.ArgsDigest(), DropsRows: o.statement.mentions("WHERE")}
 	return &transform.Planner{Config: config, Effect: effect, Plan: func(_ transform.Shape, p *transform.Plan) error {
 		results, a, err := o.examine(p.In)
 		if err != nil {

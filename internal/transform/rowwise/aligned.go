@@ -7,7 +7,6 @@ import (
 
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
-	"github.com/trpipe/trpipe/internal/names"
 	"github.com/trpipe/trpipe/internal/transform"
 )
 
@@ -56,11 +55,6 @@ func (f Aligned) Install(operation string, config transform.Config, p *transform
 	changes, err := New(operation, Shape{In: p.In, Out: p.Out, Changing: changing, KeyFrom: f.KeyFrom, KeepsRows: !f.Drops})
 	p.Batch = (&alignedRun{Aligned: f, config: config, out: p.Out, changes: changes}).batch
 	return err
-}
-
-// Identity ties a pipeline to an operation's arguments and tables, since the rows in its target came through them.
-func Identity(config transform.Config) string {
-	return names.Digest(slices.Concat(config.Call.Args, config.Call.Flags.StringSlice("table"))...)
 }
 
 type alignedRun struct {
