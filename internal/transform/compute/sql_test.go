@@ -19,6 +19,8 @@ func TestSQLAgreesWithPostgres(t *testing.T) {
 	for _, result := range []string{
 		`id * 2 + 1`, `n / 2`, `name || '!'`, `length(name)`, `coalesce(amount, 0)`, `CASE WHEN paid THEN wide END`, `attrs ->> 'items'`,
 		`CAST(amount AS TEXT)`, `coalesce(day, day)`, `CASE WHEN amount > 1 THEN 'high' ELSE 'low' END`, `substr(name, 2)`,
+		`CAST(attrs ->> 'items' AS INTEGER) + 1`, `CAST(CAST(CAST(id AS TEXT)AS bigint) AS TEXT)`, `abs(n) + length(name)`,
+		`id / nullif(n, 0)`, `id / -(n + 9) % 0x10`, `id % CASE WHEN n <> 0 THEN n END / 2`, `CAST(id / "id" AS int) / CAST('2' AS int)`,
 	} {
 		expect(t, result, column(sh, "sql", "SELECT id, "+result+" AS x FROM t; -- done", "x"),
 			db.SQL("SELECT string_agg(coalesce(("+result+")::text, 'null'), ',' ORDER BY id) FROM things"))
@@ -57,6 +59,10 @@ func TestSQLRefusesWhatWouldBeWrong(t *testing.T) {
 		`SELECT round(coalesce(amount, 0)) FROM t`:         "tr-map set",
 		`SELECT id FROM t WHERE coalesce(wide, 0) > 1`:     "bare column",
 		`SELECT id FROM t WHERE wide > 1234567890123456.7`: "single quotes",
+		`SELECT name + 1 FROM t`:                           "CAST",
+		`SELECT round(attrs ->> 'channel') FROM t`:         "CAST",
+		`SELECT id FROM t WHERE attrs ->> 'items' = '2'`:   "leave out the quotes",
+		`SELECT id FROM t WHERE amount = 0.1 + 0.2`:        "computed float",
 		`SELECT CAST(name AS date) FROM t`:                 "tr-map cast",
 	} {
 		sh.Ends("tr-map sql "+quote(statement)+" < in | tr-write null", 2, mention)
@@ -65,4 +71,18 @@ func TestSQLRefusesWhatWouldBeWrong(t *testing.T) {
 	sh.Ends("tr-map sql 'SELECT id, id * 2000 AS x FROM t' < in | tr-write null", 1, "id=9007199254740992", "out of range")
 	sh.Ends(`tr-map sql "SELECT id FROM t WHERE at > 'soon'" < in | tr-write null`, 1, "id=1", `"soon"`)
 	testbed.Equal(t, sh.Ends(`tr-map sql "SELECT id, name || 'x' y, json(iif(n = 0, '{', '1')) x FROM t" --rejects bad --text < in | grep -c '"op"'; grep -c reason bad`, 0).Stdout, "105\n17\n")
+}
+
+func TestSQLCastsOnlyNumbersToNumbers(t *testing.T) {
+	_, sh := saved(t)
+	for _, cast := range []string{"name AS INTEGER", "name AS REAL", "wide AS INTEGER", "at AS INTEGER", "weight * 1e30 AS int", "id || 'e3' AS INTEGER"} {
+		sh.Ends("tr-map sql "+quote("SELECT id FROM t WHERE CAST("+cast+") > 0")+" < in | tr-write null", 1, "id=1", "not a number that")
+	}
+}
+
+func TestSQLFailsAtADivisionByZero(t *testing.T) {
+	_, sh := saved(t)
+	for _, result := range []string{"id / n", "id % t.n", "1.5 / -(n * 1.0)"} {
+		sh.Ends("tr-map sql "+quote("SELECT id, "+result+" AS x FROM t")+" < in | tr-write null", 1, "id=2", "division by zero")
+	}
 }

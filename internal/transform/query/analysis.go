@@ -19,7 +19,10 @@ var (
 	errTimeArithmetic = errors.New("SQLite would take a time, an interval or a uuid for a number: use unixepoch() or tr-map set")
 	errComparison     = errors.New("SQLite would not compare a decimal, a time or a uuid by its value here: " +
 		"put the bare column on the left, or use tr-map filter")
-	errCast = errors.New("SQLite can only CAST to INTEGER, REAL, TEXT and BLOB: for other types go on with tr-map cast")
+	errTextArithmetic  = errors.New("SQLite would take text that is no number for 0: say which number it is with CAST(… AS INTEGER) or CAST(… AS REAL)")
+	errNumeral         = errors.New("a number inside JSON never equals text in SQLite: leave out the quotes, or use CAST(… AS TEXT)")
+	errFloatComparison = errors.New("SQLite would compare a decimal with a computed float, which is not exact: write the number out, or use tr-map filter")
+	errCast            = errors.New("SQLite can only CAST to INTEGER, REAL, TEXT and BLOB: for other types go on with tr-map cast")
 )
 
 // analysis is what SQLite's own program shows of a statement. It follows each register's sort along every path.
@@ -125,6 +128,9 @@ func (a *analysis) step(in instruction, r registers) error {
 	switch op := in.opcode; {
 	case constantSorts[op] != 0:
 		r[in.p2] = constantSorts[op]
+		if op == "String8" && strings.ContainsAny(in.p4, "0123456789") && fitsReal(in.p4) {
+			r[in.p2] |= numeral
+		}
 		a.volatile = a.volatile || op == "String8" && strings.EqualFold(in.p4, "now")
 	case op == "Null" || op == "BeginSubrtn":
 		for register := in.p2; register <= max(in.p2, in.p3); register++ {
@@ -181,6 +187,8 @@ func checkNumeric(operands sort) error {
 		return errDecimalArithmetic
 	case operands&ordered != 0:
 		return errTimeArithmetic
+	case !operands.within(integer | floats):
+		return errTextArithmetic
 	}
 	return nil
 }
@@ -192,7 +200,11 @@ func hasOurCollation(p4 string) bool {
 func checkComparison(in instruction, operands sort) error {
 	const affinityMask, textAffinity = 0x47, 'B'
 	switch affinity := in.p5 & affinityMask; {
+	case operands&unknown != 0 && operands&numeral != 0 && affinity < textAffinity:
+		return errNumeral
 	case operands&ordered == 0:
+	case operands&decimal != 0 && operands&float != 0 && affinity == textAffinity:
+		return errFloatComparison
 	case affinity > textAffinity && (operands & ordered).within(shortDecimal):
 		// Both sides become numbers, and floats keep such decimals apart.
 	case hasOurCollation(in.p4) && (affinity == textAffinity || affinity < textAffinity && operands&(integer|floats|unknown) == 0):
@@ -216,6 +228,9 @@ func (a *analysis) call(in instruction, r registers) error {
 	r[in.p3] = resultOf(name, arguments)
 	if arguments&decimal != 0 && !takesDecimals(name) {
 		return fmt.Errorf("%s(): %w", name, errDecimalArithmetic)
+	}
+	if takesNumbers(name) {
+		return checkNumeric(arguments)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ type engine struct {
 
 func openEngine() (*engine, error) {
 	e, d := &engine{}, &sqlite.Driver{}
-	err := d.RegisterModule("batch", &e.source)
+	err := errors.Join(d.RegisterModule("batch", &e.source), registerGuards(d))
 	for _, kind := range orderedKinds {
 		err = errors.Join(err, d.RegisterCollationUtf8(kind.String(), e.collation(kind)))
 	}

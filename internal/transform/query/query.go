@@ -124,8 +124,8 @@ func (o *operation) plan(p *transform.Plan, results []sqlite.ColumnInfo, whole *
 		}
 	}
 	keyFrom := o.carryKey(p)
-	r.statement = o.statement.only(len(results), computed)
-	needed, err := o.analyse(in, r.statement)
+	r.statement = only(o.statement.guarded(), len(results), computed)
+	needed, err := o.analyse(in, only(o.statement.text, len(results), computed))
 	if err == nil && rowwise.Changing(o.config.Header, in) && rowwise.ReadsLongValues(in, needed.reads) {
 		err = rowwise.NeedWholeRows("it", in)
 	}

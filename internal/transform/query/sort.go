@@ -16,6 +16,7 @@ const (
 	float
 	writtenFloat // a number with a point, in the statement
 	text
+	numeral // goes with text that spells a number, in the statement
 	blob
 	unknown      // from JSON, or from a function that is not listed
 	shortDecimal // has at most floatDigits digits
@@ -117,6 +118,9 @@ func resultOf(function string, arguments sort) sort {
 func takesDecimals(function string) bool {
 	return resultOf(function, 0)&(text|kindSort(format.JSON)) != 0 || listed(function, "length instr like glob")
 }
+
+// takesNumbers reports whether a function would take text for 0.
+func takesNumbers(function string) bool { return listed(function, "abs round") }
 
 func arithmeticOf(operands sort) sort {
 	if operands.within(integer) {

@@ -105,8 +105,8 @@ func (s statement) place(err error, t *format.Table) error {
 	return errors.New(message)
 }
 
-// only returns a statement that gives just some of this one's results, so that SQLite does not ask for the others.
-func (s statement) only(all int, wanted []int) string {
+// only returns a statement that gives just some of another's results, so that SQLite does not ask for the others.
+func only(text string, all int, wanted []int) string {
 	name := func(i int) string { return fmt.Sprintf("c%d", i) }
 	columns, chosen := make([]string, all), []string{}
 	for i := range columns {
@@ -115,7 +115,7 @@ func (s statement) only(all int, wanted []int) string {
 	for _, i := range wanted {
 		chosen = append(chosen, name(i))
 	}
-	return fmt.Sprintf("WITH results(%s) AS (%s) SELECT %s FROM results", strings.Join(columns, ", "), s.text, cmp.Or(strings.Join(chosen, ", "), "1"))
+	return fmt.Sprintf("WITH results(%s) AS (%s) SELECT %s FROM results", strings.Join(columns, ", "), text, cmp.Or(strings.Join(chosen, ", "), "1"))
 }
 
 func (s statement) mentions(keyword string) bool {
