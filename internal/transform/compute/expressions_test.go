@@ -105,3 +105,13 @@ func TestSetDoesNotMergeRows(t *testing.T) {
 	sh.Ends("tr-map set 'id=id % 1000 == 993 ? 7 : id' < in | tr-write null", 1, "id=7", "overwrite each other")
 	sh.OK("tr-map set 'id=id + 1' < in | tr-write null")
 }
+
+func TestARunawaySizeIsRefused(t *testing.T) {
+	_, sh := saved(t)
+	for _, expr := range []string{
+		`x=(((wide ** 100) ** 100) ** 100) ** 100`,
+		`x=let a = "` + strings.Repeat("a", 2000) + `" + string(id); replace(replace(a, "a", a), "a", a)`,
+	} {
+		sh.Ends("timeout -s KILL 20 tr-map set "+quote(expr)+" < in | tr-write null", 1, "id=1", "past the limit")
+	}
+}

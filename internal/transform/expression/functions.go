@@ -58,7 +58,7 @@ func functions() map[string]function {
 		"trim":       editText(1, 2, trim),
 		"trimPrefix": editText(2, 2, func(v [][]byte) []byte { return bytes.TrimPrefix(v[0], v[1]) }),
 		"trimSuffix": editText(2, 2, func(v [][]byte) []byte { return bytes.TrimSuffix(v[0], v[1]) }),
-		"replace":    editText(3, 3, func(v [][]byte) []byte { return bytes.ReplaceAll(v[0], v[1], v[2]) }),
+		"replace":    {3, 3, (*compiler).replace},
 		"indexOf":    ofTexts(2, 2, intType, indexOf),
 		"split":      ofTexts(2, 2, format.ArrayOf(textType), split),
 		"hasPrefix":  searcher("startsWith"),

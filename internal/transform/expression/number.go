@@ -20,6 +20,9 @@ func (c *compiler) arithmetic(operator byte, left, right node) node {
 		return c.timeArithmetic(operator, left, right)
 	case operator == '+' && (left.Kind == format.Text || right.Kind == format.Text):
 		return c.strict(textType, func(dst []byte, v [][]byte) ([]byte, error) {
+			if size := len(v[0]) + len(v[1]); size > format.MaxValue {
+				return nil, format.ValueTooLarge(size)
+			}
 			return append(append(dst, v[0]...), v[1]...), nil
 		}, c.text(left), c.text(right))
 	}
@@ -132,12 +135,8 @@ func (c *compiler) power(base, exponent node) node {
 	base = c.asDecimal(base)
 	whole, scale := digits(base.Type)
 	var calculator scalar.Calculator
-	return c.strict(sized(max(whole*times, 1), scale*times), func(dst []byte, v [][]byte) (_ []byte, err error) {
-		dst = append(dst, '1')
-		for i := 0; i < times && err == nil; i++ {
-			dst, err = calculator.Apply(dst[:0], '*', dst, v[0])
-		}
-		return dst, err
+	return c.strict(sized(max(whole*times, 1), scale*times), func(dst []byte, v [][]byte) ([]byte, error) {
+		return calculator.Power(dst, v[0], times)
 	}, base)
 }
 

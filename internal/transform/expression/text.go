@@ -46,6 +46,18 @@ func editText(least, most int, edit func(v [][]byte) []byte) function {
 	return ofTexts(least, most, textType, func(dst []byte, v [][]byte) []byte { return append(dst, edit(v)...) })
 }
 
+// replace measures first, since each one within another multiplies the size.
+func (c *compiler) replace(operands []node) node {
+	return c.strict(textType, func(dst []byte, v [][]byte) ([]byte, error) {
+		if growth := len(v[2]) - len(v[1]); growth > 0 {
+			if size := len(v[0]) + growth*bytes.Count(v[0], v[1]); size > format.MaxValue {
+				return nil, format.ValueTooLarge(size)
+			}
+		}
+		return append(dst, bytes.ReplaceAll(v[0], v[1], v[2])...), nil
+	}, c.text(operands[0]), c.text(operands[1]), c.text(operands[2]))
+}
+
 func trim(v [][]byte) []byte {
 	if len(v) > 1 {
 		return bytes.Trim(v[0], string(v[1]))

@@ -14,6 +14,11 @@ import (
 // QuotientScale is the least number of digits after the point that a quotient is worked out to.
 const QuotientScale = 20
 
+// mostDigits bounds a product, which doubles with each squaring. It is as much as PostgreSQL's numeric holds.
+const mostDigits = 131072 + 16383
+
+var errTooLong = fmt.Errorf("the result is past the limit of %d digits", mostDigits)
+
 // ErrDivisionByZero is for a quotient or a remainder.
 var ErrDivisionByZero = errors.New("division by zero")
 
@@ -108,6 +113,9 @@ func (c *Calculator) widen(u *unscaled, scale int) {
 // nearest, at QuotientScale digits after the point or at as many as a has.
 func (c *Calculator) Apply(dst []byte, operator byte, left, right []byte) ([]byte, error) {
 	a, b := &c.a, &c.b
+	if operator == '*' && len(left)+len(right) > mostDigits {
+		return nil, errTooLong
+	}
 	if err := errors.Join(a.read(left), b.read(right)); err != nil {
 		return nil, err
 	}
@@ -136,6 +144,19 @@ func (c *Calculator) Apply(dst []byte, operator byte, left, right []byte) ([]byt
 		return trimFraction(a.append(dst), scale), nil
 	}
 	return a.append(dst), nil
+}
+
+// Power appends a decimal multiplied by itself so many times.
+func (c *Calculator) Power(dst, value []byte, times int) ([]byte, error) {
+	if len(value)*times > mostDigits {
+		return nil, errTooLong
+	}
+	if err := c.a.read(value); err != nil {
+		return nil, err
+	}
+	c.a.units.Set(c.power.Exp(&c.a.units, c.t.SetInt64(int64(times)), nil))
+	c.a.scale *= times
+	return c.a.append(dst), nil
 }
 
 // trimFraction drops the zeroes that end a decimal's fraction, which has so many digits.
