@@ -45,3 +45,17 @@ func TestASignalEndsAnEndlessLoop(t *testing.T) {
 	job.Signal(syscall.SIGTERM)
 	job.Ends(75, "signal")
 }
+
+func TestARunawayScriptIsStopped(t *testing.T) {
+	b := newBed(t, orders)
+	for statement, mention := range map[string]string{
+		`/^(a+)+\1$/.test("a".repeat(60) + "b")`: "--timeout", "BigInt(10) ** 1000000000n": "--timeout", `"x".repeat(1e12)`: "past the limit",
+	} {
+		b.script("if (d.id == 2) { " + statement + " }")
+		b.Ends("tr-read pg | timeout -s KILL 20 tr-map js f.js --timeout 300ms | tr-write null", 1, "row id=2", mention)
+	}
+	b.script("10n ** 1000000000n")
+	b.Ends("tr-read pg | timeout -s KILL 20 tr-map js f.js --timeout 300ms | tr-write null", 2, "--timeout")
+	b.script("for (var all = []; all.length < 30; ) all.push(new ArrayBuffer(1e8)); for (;;);")
+	b.fails("js f.js --timeout 20s", 1, "row id=1", "memory")
+}

@@ -44,8 +44,11 @@ func open(config transform.Config) (transform.Operation, error) {
 		return nil, fault.Usage("js takes one FILE, which defines function transform(msg)")
 	}
 	path := config.Call.Args[0]
-	program, err := compile(path)
-	if err != nil {
+	// Compiling works out constants, which can take as long as any script.
+	var program *goja.Program
+	if _, err := newWatchdog(config, goja.New()).watch(func() (err error) { program, err = compile(path); return err }); errors.Is(err, errSignalled) {
+		return nil, err
+	} else if err != nil {
 		return nil, fault.Usage("js: %w", err)
 	}
 	if os.Getenv("GOGC") == "" {

@@ -25,6 +25,16 @@
 		return value;
 	}
 
+	// The engine would ask for all the memory at once, and die without naming the row.
+	const LONGEST = 256 << 20;
+	for (const [name, size] of [["repeat", (text, n) => String(text).length * n], ["padStart", (_, n) => n], ["padEnd", (_, n) => n]]) {
+		const native = String.prototype[name];
+		String.prototype[name] = function (n, fill) {
+			if (size(this, n) > LONGEST) throw new RangeError("the text is past the limit of 256 MiB");
+			return native.call(this, n, fill);
+		};
+	}
+
 	function show(value) {
 		if (typeof value !== "object" || value instanceof Error || value instanceof Exact) return String(value);
 		try { return stringify(value); } catch { return String(value); }

@@ -43,21 +43,27 @@ func newScript(config transform.Config, path string, program *goja.Program) (*sc
 	s := &script{vm: goja.New(), path: path}
 	s.vm.SetMaxCallStackSize(deepestCall)
 	s.vm.SetParserOptions(parser.WithDisableSourceMaps)
-	s.watchdog = &watchdog{vm: s.vm, stopping: config.Stopping, timeout: config.Call.Flags.Duration("timeout")}
+	s.watchdog = newWatchdog(config, s.vm)
 	if err := s.loadPrelude(); err != nil {
 		return nil, err
 	}
-	defer s.watchdog.watch()()
-	if _, err := s.vm.RunProgram(program); errors.Is(err, errSignalled) {
-		return nil, s.explain(err)
+	if _, err := s.watchdog.watch(func() error { return s.load(program) }); errors.Is(err, errSignalled) {
+		return nil, err
 	} else if err != nil {
-		return nil, fault.Usage("js: %w", s.explain(err))
+		return nil, fault.Usage("js: %w", err)
+	}
+	return s, nil
+}
+
+func (s *script) load(program *goja.Program) error {
+	if _, err := s.vm.RunProgram(program); err != nil {
+		return s.explain(err)
 	}
 	found, err := s.vm.RunString(findTransform)
 	if s.transform, _ = goja.AssertFunction(found); err != nil || s.transform == nil {
-		return nil, fault.Usage("js: %s defines no function transform(msg)", path)
+		return fmt.Errorf("%s defines no function transform(msg)", s.path)
 	}
-	return s, nil
+	return nil
 }
 
 func (s *script) loadPrelude() error {
@@ -78,10 +84,17 @@ func (s *script) loadPrelude() error {
 
 // Call implements function.Function.
 func (s *script) Call(_ context.Context, messages []function.Message) error {
-	defer s.watchdog.watch()()
+	abandoned, err := s.watchdog.watch(func() error { return s.answer(messages) })
+	if abandoned {
+		return messages[s.watchdog.row.Load()].Fault(-1, fmt.Errorf("%s: %w", s.path, err))
+	}
+	return err
+}
+
+func (s *script) answer(messages []function.Message) error {
 	for i := range messages {
 		m := &messages[i]
-		s.watchdog.progress.Add(1)
+		s.watchdog.row.Store(int64(i))
 		r := newRow(s, m)
 		err := s.run(r)
 		if err != nil {
