@@ -4,9 +4,9 @@ import (
 	"bytes"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/transform/scalar"
 )
 
 // jsonReader walks the top level of JSON values, with one decoder for them all.
@@ -55,10 +55,8 @@ func (c *compiler) toJSON(n node) node {
 	case format.JSON:
 		return n
 	case format.Document:
-		// The relaxed form has numbers as numbers.
 		return c.strict(jsonType, func(dst []byte, v [][]byte) ([]byte, error) {
-			text, err := bson.MarshalExtJSON(bson.Raw(v[0]), false, false)
-			return append(dst, text...), err
+			return scalar.AppendDocumentJSON(dst, v[0])
 		}, n)
 	}
 	return c.strict(jsonType, func(dst []byte, v [][]byte) ([]byte, error) { return format.AppendJSON(dst, t, v[0], format.Plain) }, n)

@@ -1,6 +1,7 @@
 package function_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/trpipe/trpipe/internal/testbed"
@@ -71,4 +72,26 @@ func TestRowsWithOneKeyAreRefused(t *testing.T) {
 	b.fails("js f.js --key id,n", 2, "--type n=")
 	b.OK("tr-read pg | tr-map js f.js --key id,n --type n=int32 | tr-write pg")
 	testbed.Equal(t, b.target.SQL("SELECT id, n FROM orders ORDER BY 1, 2"), "1|1\n1|2\n2|1\n2|2")
+}
+
+func TestADocumentKeepsItsTypes(t *testing.T) {
+	t.Parallel()
+	sh := testbed.NewShell(t)
+	const document = `{"_id":{"$oid":"5f1d7f3b9d1e8a0001a1b2c3"},"big":{"$numberLong":"9007199254740993"},"n":{"$numberInt":"2"},"price":{"$numberDecimal":"1.10"},"name":"a"}`
+	sh.Write("in", `{"frame":"header","version":1,"source":{"system":"test"}}
+{"frame":"schema","tables":[{"name":"t","columns":[{"name":"id","type":"int32"},{"name":"doc","type":"document"}],"key":["id"]}]}
+{"op":"insert","table":"t","row":{"id":1,"doc":`+document+`}}
+{"frame":"end","complete":true,"number":1}
+`)
+	sh.Write("f.js", `function transform(m) { m.data.doc.name = "b"; return m }`)
+	renamed := strings.Replace(document, `"a"`, `"b"`, 1)
+	for operation, want := range map[string]string{
+		"js f.js": renamed, `exec "jq -c '.data.doc.name = \"b\"'"`: renamed, "exec 'jq -c .'": document,
+		"filter 'doc.big == 9007199254740993 && doc.price == 1.1 && doc.n + 1 == 3'": document,
+		`sql "SELECT * FROM t WHERE doc ->> 'name' = 'a' AND doc ->> 'n' = 2"`:       document,
+	} {
+		if got := sh.OK("tr-map " + operation + " --text < in | jq -c 'select(.op).row.doc'"); got != want {
+			t.Errorf("%s:\n got %s\nwant %s", operation, got, want)
+		}
+	}
 }

@@ -122,6 +122,8 @@ func (s *source) Column(i int) (_ driver.Value, err error) {
 		return format.Float(value), nil
 	case sort == blob:
 		return value, nil
+	case t.Kind == format.Document:
+		s.text, err = scalar.AppendDocumentJSON(s.text[:0], value)
 	case t.Kind == format.Array:
 		s.text, err = format.AppendJSON(s.text[:0], t, value, format.Plain)
 	default:
