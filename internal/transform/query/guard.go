@@ -86,7 +86,7 @@ func guardFor(name string) string {
 	switch name = strings.ToUpper(name); {
 	case strings.Contains(name, "INT"):
 		return integerGuard
-	case strings.Contains(name, "REAL") || strings.Contains(name, "FLOA") || strings.Contains(name, "DOUB"):
+	case strings.Contains(name, "REAL") || strings.Contains(name, "FLOA") || strings.Contains(name, "DOUB"): //nolint:misspell // as SQLite has it
 		return realGuard
 	}
 	return ""
