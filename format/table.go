@@ -21,6 +21,8 @@ type Table struct {
 	Rows int64 `json:"rows,omitempty"`
 	// Copy is set while the stream is bringing the whole table. Without it the table is incremental.
 	Copy *Copy `json:"copy,omitempty"`
+	// From is its qualified name on the source's server, which stays when a stage renames it.
+	From string `json:"from,omitempty"`
 	// Origin is a digest of where the rows come from: the source, the table and any row filter.
 	Origin string `json:"origin,omitempty"`
 	// FullOld promises that updates and deletes carry every old value.

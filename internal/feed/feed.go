@@ -3,6 +3,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -138,6 +139,9 @@ func (f *Feed) Schema(tables ...*format.Table) error {
 	for _, t := range tables {
 		if err := t.Validate(); err != nil {
 			return err
+		}
+		if f.header.Source.Server != "" {
+			t.From = format.QualifiedName(cmp.Or(t.Schema, f.header.Source.Schema), t.Name)
 		}
 		if f.stage.DryRun {
 			f.stage.Note("would %s", describe(t, f.options.Follows))

@@ -27,10 +27,12 @@ type loop struct {
 	rejects *rejects.File // nil without --rejects
 	modes   names.Option
 
-	tables     map[string]*table // by name in the stream
-	taken      map[string]string // names in the target, and whose they are
-	unprepared []*table
-	touched    map[string]bool // tables whose records may have changed
+	tables map[string]*table // by name in the stream
+	taken  map[string]string // names in the target, and whose they are
+	// read and written have the tables on each side, where the source and the target are one database.
+	read, written map[string]bool
+	unprepared    []*table
+	touched       map[string]bool // tables whose records may have changed
 
 	// applied is the last change that the target had at the start. Until the
 	// stream passes it, the stream is a replay and the target is left alone.
@@ -63,6 +65,7 @@ func newLoop(ctx context.Context, config adaptors.WriteConfig, writer adaptors.W
 	l = &loop{
 		config: config, writer: writer, traits: writer.Traits(), acks: acks, modes: config.Call.Option("mode"),
 		tables: map[string]*table{}, taken: map[string]string{}, touched: map[string]bool{},
+		read: map[string]bool{}, written: map[string]bool{},
 	}
 	flags := config.Call.Flags
 	if flags.IsSet("flush-interval") {

@@ -100,9 +100,8 @@ func (l *loop) name(source *format.Table) (t *table, err error) {
 	if strings.HasPrefix(plan.Name, names.OwnPrefix) {
 		return nil, fmt.Errorf("table %s: names that start with %s are kept for trpipe's own tables", source, names.OwnPrefix)
 	}
-	if to.Server != "" && from.System == to.System && from.Server == to.Server && from.Database == to.Database &&
-		cmp.Or(source.Schema, from.Schema) == cmp.Or(plan.Schema, to.Schema) && source.Name == plan.Name {
-		return nil, fault.Usage("table %s would be written onto itself: the source and the target are both %s", source, to)
+	if err := l.checkApart(source, plan); err != nil {
+		return nil, err
 	}
 	if l.config.Call.Flags.Bool("soft-delete") {
 		if err := planSoftDelete(plan); err != nil {
@@ -123,6 +122,23 @@ func (l *loop) name(source *format.Table) (t *table, err error) {
 		plan.Copying = c.ID != t.progress.Copy || plan.Resumed
 	}
 	return t, nil
+}
+
+// checkApart refuses to write a table that the stream also reads, under whatever name.
+func (l *loop) checkApart(source *format.Table, plan *adaptors.Table) error {
+	from, to := l.config.Header.Source, l.traits.Endpoint
+	if to.Server == "" || from.System != to.System || from.Server != to.Server || from.Database != to.Database {
+		return nil
+	}
+	read := cmp.Or(source.From, format.QualifiedName(cmp.Or(source.Schema, from.Schema), source.Name))
+	written := format.QualifiedName(cmp.Or(plan.Schema, to.Schema), plan.Name)
+	l.read[read], l.written[written] = true, true
+	for _, name := range []string{read, written} {
+		if l.read[name] && l.written[name] {
+			return fault.Usage("table %s would be written onto itself: the source and the target are both %s", name, to)
+		}
+	}
+	return nil
 }
 
 // decide settles what becomes of the rows that the table already holds.
