@@ -35,6 +35,8 @@ type Table struct {
 	Unmergeable string `json:"unmergeable,omitempty"`
 	// Narrowed says that the reader left out some of the table's columns.
 	Narrowed bool `json:"narrowed,omitempty"`
+	// Inferred has the prefixes of columns that appear only with their first value. One that a copy lacks is NULL in all its rows.
+	Inferred []string `json:"inferred,omitempty"`
 	// SoftDelete names the column that a writer's --soft-delete has added, in rows that it set aside.
 	SoftDelete string `json:"soft_delete,omitempty"`
 	// Definitions are the table's indexes and constraints, other than its key.

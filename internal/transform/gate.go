@@ -96,7 +96,7 @@ func (g *gate) pass(frame format.Frame, next Emit) error {
 }
 
 func (g *gate) release(last format.Frame, next Emit) error {
-	held := append(g.held, last)
+	held := slices.Concat(g.held, []format.Frame{last})
 	g.held, g.size, g.holdsChanges = nil, 0, false
 	for _, frame := range held {
 		if err := next(frame); err != nil {

@@ -78,6 +78,9 @@ func TestASecondCopyLeavesNothingStale(t *testing.T) {
 			p.Ends(line+" --mode replace", 0)
 		}
 		p.want("SELECT id FROM t_a", "2")
+		if p.system == "pg" { // it keeps a column that the stream has lost
+			p.want("SELECT count(p_x) FROM t", "0")
+		}
 	})
 }
 

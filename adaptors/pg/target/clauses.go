@@ -67,7 +67,11 @@ func (d *delta) insert(s *statement, source, condition string) {
 }
 
 func (d *delta) updateSQL(source string, fields, rows []int, letter byte) string {
-	return "UPDATE " + d.into.alone() + " AS t SET " + d.assignments(fields, rows) + " FROM " + source + " AS s WHERE " + d.into.sameKey(letter) + d.frozenAlike(rows)
+	return d.assignSQL(source, d.assignments(fields, rows), rows, letter)
+}
+
+func (d *delta) assignSQL(source, assignments string, rows []int, letter byte) string {
+	return "UPDATE " + d.into.alone() + " AS t SET " + assignments + " FROM " + source + " AS s WHERE " + d.into.sameKey(letter) + d.frozenAlike(rows)
 }
 
 func (d *delta) update(s *statement, source string, rows []int) {
@@ -117,11 +121,26 @@ func (d *delta) reinsert(s *statement, source string, letter byte) {
 	l := d.into
 	columns, list := l.names("", l.written), join(l.written, ", ", func(i int) string { return d.newValue(d.rows, i) })
 	for _, extra := range l.extras {
-		columns, list = columns+", "+extra, list+", t."+extra
+		if !slices.Contains(d.vanished(), extra) {
+			columns, list = columns+", "+extra, list+", t."+extra
+		}
 	}
 	s.add(d, fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s AS s JOIN %s AS t ON %s",
 		l.sql, columns, list, source, l.alone(), l.sameKey(letter)), &d.written)
 	d.insert(s, source, l.absent(letter))
+}
+
+// vanished returns the quoted columns that a replacing copy empties: their values are no longer in any document.
+func (d *delta) vanished() (columns []string) {
+	if t := d.table; d.load != nil && t.Replacing {
+		for _, c := range t.target.columns {
+			inferred := slices.ContainsFunc(t.Stream.Inferred, func(prefix string) bool { return strings.HasPrefix(c.name, prefix) })
+			if inferred && t.Stream.Index(c.name) < 0 && !c.notNull && !c.hasDefault && !c.generated {
+				columns = append(columns, session.Ident(c.name))
+			}
+		}
+	}
+	return columns
 }
 
 // merge brings in a load table. Rows that are already right are left alone.
@@ -145,11 +164,18 @@ func (d *delta) merge(s *statement) {
 		d.reinsert(s, source, 'c')
 		return
 	}
+	var assignments, differences []string
 	if len(l.settable) > 0 {
 		// Comparing the bytes works for types without equality, and tells 1.0 from 1.00.
-		differs := " AND ROW(" + l.names("t.", l.settable) + ")::record *<> ROW(" +
+		differs := "ROW(" + l.names("t.", l.settable) + ")::record *<> ROW(" +
 			join(l.settable, ", ", func(i int) string { return "s." + alias('c', i) + "::" + l.encoders[i].typ.declared }) + ")::record"
-		s.add(d, d.updateSQL(source, l.settable, nil, 'c')+differs, &d.displaced)
+		assignments, differences = []string{d.assignments(l.settable, nil)}, []string{differs}
+	}
+	for _, column := range d.vanished() {
+		assignments, differences = append(assignments, column+" = NULL"), append(differences, "t."+column+" IS NOT NULL")
+	}
+	if len(assignments) > 0 {
+		s.add(d, d.assignSQL(source, strings.Join(assignments, ", "), nil, 'c')+" AND ("+strings.Join(differences, " OR ")+")", &d.displaced)
 	}
 	d.insert(s, source, l.absent('c'))
 }

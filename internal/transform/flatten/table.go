@@ -157,9 +157,7 @@ func (t *table) describe() error {
 	}
 	out := t.plan.Out.Clone()
 	out.Fields = out.Fields[:len(t.kept)]
-	if slices.ContainsFunc(t.sources, (*source).infers) {
-		out.Unmergeable = "flatten finds its columns as it goes, so a value that is gone from the source could stay"
-	}
+	t.markInferred(out)
 	taken := make(map[string]string, len(out.Fields)+len(t.columns))
 	for _, f := range out.Fields {
 		taken[f.Name] = "the column " + f.Name
@@ -178,13 +176,18 @@ func (t *table) describe() error {
 	return out.Validate()
 }
 
-func (s *source) infers() bool {
-	for _, n := range s.requested {
-		if n.infers {
-			return true
+// markInferred tells a writer of the columns that an earlier copy may have had, and this one not, or not yet.
+func (t *table) markInferred(out *format.Table) {
+	out.Inferred = slices.Clone(t.plan.In.Inferred)
+	for _, s := range t.sources {
+		for _, n := range s.requested {
+			if n.infers {
+				out.Inferred = append(out.Inferred, n.name+t.op.separator)
+				out.Unmergeable = "flatten finds its columns as it goes, so a value that is gone from the source could stay"
+			}
 		}
 	}
-	return false
+	slices.Sort(out.Inferred)
 }
 
 // trace tells a later mask or hide where else in the row a new column's value is.
