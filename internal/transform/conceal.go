@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/transform/unique"
 )
 
 var errConcealed = errors.New("a value is not valid for its column; it is not shown, since it may be masked or hidden")
@@ -50,7 +51,12 @@ func redact(e format.ValueError, steps []*step, quotesOneColumn bool) error {
 	if slices.ContainsFunc(t.Key, concealed) {
 		e.Key = ""
 	}
-	if slices.ContainsFunc(quoted, concealed) {
+	// An operation that chooses the key may name a row by its own choice.
+	if out := steps[0].out[e.Table]; out != nil && !slices.Equal(out.Key, t.Key) &&
+		slices.ContainsFunc(out.Key, func(column string) bool { return !staysClear(steps[1:], out, column) }) {
+		e.Key = ""
+	}
+	if slices.ContainsFunc(quoted, concealed) && !errors.Is(e.Err, unique.ErrRepeated) {
 		e.Err = errConcealed
 	}
 	return &e

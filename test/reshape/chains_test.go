@@ -90,6 +90,7 @@ func TestAKeyThatRepeatsStopsACopy(t *testing.T) {
 	source.SQL(`CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, i % 99999 FROM generate_series(1, 100000) i`)
 	sh := testbed.NewShell(t, "TR_SOURCE="+source.URL)
 	sh.Ends("tr-read pg | tr-map key n | tr-write null", 1, "n=1", "--merge")
+	wantNoTrace(t, sh.Ends("tr-read pg | tr-map key n then mask n | tr-write null", 1, "--merge"), "n=1")
 	sh.Ends("tr-read pg | tr-map key n --merge | tr-write null", 0)
 	sh.Ends("tr-read pg --where 'id > 1' | tr-map key n | tr-write null", 0)
 }

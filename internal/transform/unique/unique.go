@@ -24,6 +24,9 @@ const (
 	spillSize = 32 << 10
 )
 
+// ErrRepeated is the cause when a key comes twice. It quotes no value.
+var ErrRepeated = errors.New("several rows came out with this key, and would overwrite each other")
+
 // Log finds two rows of a copy that come out with one key, in bounded memory.
 type Log struct {
 	log spool
@@ -82,8 +85,7 @@ func (k *Log) check(t *format.Table, remedy string) error {
 		size, n := binary.Uvarint(key)
 		parts, key = append(parts, t.Fields[i].Name+"="+format.Excerpt(t.Fields[i].Type, key[n:][:size])), key[n:][size:]
 	}
-	return &format.ValueError{Table: t.String(), Key: strings.Join(parts, ", "), Err: fmt.Errorf(
-		"several rows came out with this key, and would overwrite each other: %s", remedy)}
+	return &format.ValueError{Table: t.String(), Key: strings.Join(parts, ", "), Err: fmt.Errorf("%w: %s", ErrRepeated, remedy)}
 }
 
 // spool is a list of keys whose start lies in a temporary file, once it is long.
