@@ -155,7 +155,7 @@ func (f *Feed) AwaitWriters(ctx context.Context) error {
 func (f *Feed) watch() {
 	for warned := false; ; {
 		p, err := f.poll()
-		if p.observed && f.options.Endless && !warned {
+		if p.observed && f.options.Endless && !warned && time.Since(f.started) > 2*attachTime {
 			warned = true
 			f.stage.Warn("a writer keeps no rows, so nothing is checkpointed and the source holds its log meanwhile; to only look, leave out --state")
 		}

@@ -134,7 +134,7 @@ func TestTails(t *testing.T) {
 			tail := sh.Start("tr-tail pg | tr-map flatten a | tr-write " + to.system)
 			source.Await("SELECT count(*) FROM pg_replication_slots WHERE active AND database = current_database()", "1")
 			source.SQL(`UPDATE t SET a = '{"n":1.5,"new":true}' WHERE id = 1; UPDATE t SET v = 1`)
-			to.await("SELECT count(*) FROM information_schema.columns WHERE column_name = 'a_new' AND table_catalog = current_database()", "1")
+			to.await("SELECT count(*) FROM information_schema.columns WHERE table_name = 't' AND column_name = 'a_new' AND table_catalog = current_database()", "1")
 			to.await(cells("v", "a_n", "a_gone", "a_new", "length(a_long)"), "1 1.5 - true -\n1 2 - - 9000")
 			tail.Stop()
 
