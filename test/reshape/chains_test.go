@@ -49,14 +49,14 @@ func TestAResumedTailNeedsNoPathButStopsAtASlip(t *testing.T) {
 func TestConcealingFollowsCopies(t *testing.T) {
 	sh := given(t, false, people, full)
 	for operations, secret := range map[string]string{
-		"set a=s b=a then rename s=z then mask z":         "secret",
-		"set a=s b=a then hide a --keep b then mask s":    "secret",
-		"set a=s | tr-map --text mask s":                  "secret",
-		"flatten p/email=text then mask p/email":          "private",
-		"flatten p/email=text then mask p":                "private",
-		"flatten p/email=text then mask p_email=redact":   "private",
-		"set q=p then flatten p/email=text then mask p_email":        "private",
-		"flatten p/email=text then meta then mask 'p/e*'": "private",
+		"set a=s b=a then rename s=z then mask z":             "secret",
+		"set a=s b=a then hide a --keep b then mask s":        "secret",
+		"set a=s | tr-map --text mask s":                      "secret",
+		"flatten p/email=text then mask p/email":              "private",
+		"flatten p/email=text then mask p":                    "private",
+		"flatten p/email=text then mask p_email=redact":       "private",
+		"set q=p then flatten p/email=text then mask p_email": "private",
+		"flatten p/email=text then meta then mask 'p/e*'":     "private",
 	} {
 		wantNoTrace(t, sh.Ends("cat in | tr-map --text "+operations, 0), secret)
 	}
