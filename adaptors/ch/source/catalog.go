@@ -122,16 +122,18 @@ func listRelations(ctx context.Context, pool *session.Pool) (all []*relation, by
 	return all, byName, err
 }
 
-// checkPolicies refuses tables of which a row policy shows this user only a part. Not every user may see the policies.
-func checkPolicies(ctx context.Context, pool *session.Pool, tables []string) error {
-	rows, err := pool.Rows(ctx, fmt.Sprintf(`WITH arrayPushBack(enabledRoles(), currentUser()) AS me SELECT name FROM system.row_policies
-		WHERE database = %s AND table IN ('', %s) AND select_filter != '1' AND if(apply_to_all, NOT hasAny(apply_to_except, me), hasAny(apply_to_list, me))`,
-		session.Text(pool.Database), session.List(tables, session.Text)))
-	switch {
-	case session.Is(err, session.AccessDenied):
-		return nil
-	case len(rows) > 0:
-		return fmt.Errorf("the row policy %s may hide rows from this user: read as another user, or say --query to take the rows that it shows", rows[0][0])
+// checkPolicies refuses tables of which a row policy shows this user only a part. It asks for their plans, since few users may see the policies.
+func checkPolicies(ctx context.Context, pool *session.Pool, scans []*scan) error {
+	for _, s := range scans {
+		plan, err := pool.Rows(ctx, "EXPLAIN actions = 1 SELECT 1 FROM "+s.from)
+		if err != nil {
+			return fmt.Errorf("table %s: %w", s.stream, err)
+		}
+		for _, line := range plan {
+			if strings.Contains(line[0], "Row level filter") || strings.Contains(line[0], "Row-level security filter") {
+				return fmt.Errorf("a row policy may hide rows of %s from this user: read as another user, or say --query to take the rows that it shows", s.stream)
+			}
+		}
 	}
-	return err
+	return nil
 }

@@ -144,7 +144,6 @@ func (r *reader) planRelations(ctx context.Context) (scans []*scan, _ error) {
 	for _, relation := range relations {
 		all = append(all, &format.Table{Name: relation.name})
 	}
-	var read []string
 	for _, t := range r.config.Selection.Choose(all, "", func(t *format.Table) bool { return byName[t.Name].usual() }) {
 		shown := byName[t.Name]
 		holder := cmp.Or(shown.inner, shown)
@@ -161,7 +160,7 @@ func (r *reader) planRelations(ctx context.Context) (scans []*scan, _ error) {
 				return nil, err
 			}
 		}
-		scans, read = append(scans, s), append(read, shown.name, holder.name)
+		scans = append(scans, s)
 	}
 	if err := r.config.Selection.Check(all, streams(scans)); err != nil {
 		return nil, err
@@ -169,7 +168,7 @@ func (r *reader) planRelations(ctx context.Context) (scans []*scan, _ error) {
 	if len(scans) == 0 {
 		return nil, fault.Usage("there is no table to read in database %q", r.pool.Database)
 	}
-	return scans, checkPolicies(ctx, r.pool, read)
+	return scans, checkPolicies(ctx, r.pool, scans)
 }
 
 var withTotals = regexp.MustCompile(`(?i)\bWITH\s+TOTALS\b`)
