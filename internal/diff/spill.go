@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"io"
 	"os"
+
+	"github.com/trpipe/trpipe/internal/tempfile"
 )
 
 // limits bound the memory of a comparison.
@@ -38,7 +40,7 @@ func (s *spill) add(record []byte) {
 	part := &s.shares[binary.LittleEndian.Uint64(record)>>(s.depth*shareBits)%(1<<shareBits)]
 	if len(part.pending)+s.width > s.buffer {
 		if part.file == nil && s.err == nil {
-			part.file, s.err = tempFile()
+			part.file, s.err = tempfile.New()
 		}
 		if s.err == nil {
 			_, s.err = part.file.Write(part.pending)

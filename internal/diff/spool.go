@@ -2,22 +2,13 @@ package diff
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync"
 
 	"github.com/trpipe/trpipe/internal/stage"
+	"github.com/trpipe/trpipe/internal/tempfile"
 )
-
-// tempFile makes a private file without a name, so that no ending leaves it behind.
-func tempFile() (*os.File, error) {
-	f, err := os.CreateTemp("", "tr-diff-")
-	if err != nil {
-		return nil, fmt.Errorf("%w; TMPDIR names the folder for temporary files", err)
-	}
-	return f, os.Remove(f.Name())
-}
 
 // spool is an input that can be read many times, also while it is still arriving.
 // A pipe is drained at its own pace, so neither producer ever waits for the other.
@@ -52,7 +43,7 @@ func openSpool(path string) (_ *spool, err error) {
 		s.start, err = in.Seek(0, io.SeekCurrent)
 		return s, err
 	}
-	if s.file, err = tempFile(); err != nil {
+	if s.file, err = tempfile.New(); err != nil {
 		return nil, err
 	}
 	s.arrived.L = &s.mu

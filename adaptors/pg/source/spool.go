@@ -10,6 +10,7 @@ import (
 	"github.com/trpipe/trpipe/format"
 	"github.com/trpipe/trpipe/internal/fault"
 	"github.com/trpipe/trpipe/internal/sidecar"
+	"github.com/trpipe/trpipe/internal/tempfile"
 )
 
 // A table without a key must come from one snapshot, however long that takes. So
@@ -23,12 +24,12 @@ type spool struct {
 }
 
 func newSpool(t *format.Table) (*spool, error) {
-	file, err := os.CreateTemp("", "trpipe-")
+	file, err := tempfile.New()
 	if err != nil {
 		return nil, err
 	}
 	s := &spool{file: file, Encoder: format.NewEncoder(file, false)}
-	return s, errors.Join(os.Remove(file.Name()), s.Encode(&format.Header{Version: format.Version}), s.Encode(&format.Schema{Tables: []*format.Table{t}}))
+	return s, errors.Join(s.Encode(&format.Header{Version: format.Version}), s.Encode(&format.Schema{Tables: []*format.Table{t}}))
 }
 
 func (f *follower) dropSpool() {

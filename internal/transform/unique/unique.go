@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/trpipe/trpipe/format"
+	"github.com/trpipe/trpipe/internal/tempfile"
 )
 
 const (
@@ -102,9 +103,7 @@ func (s *spool) add(key []byte) (err error) {
 		return nil
 	}
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "trpipe-keys-"); err == nil {
-			err = os.Remove(s.file.Name())
-		}
+		s.file, err = tempfile.New()
 	}
 	if err == nil {
 		_, err = s.file.Write(s.tail)
